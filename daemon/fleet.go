@@ -13,6 +13,7 @@ import (
 	"thingward/drivers/mqtt"
 	"thingward/safety"
 	"thingward/wot"
+	"thingward/wot/chans"
 	"thingward/wot/fleetbus"
 )
 
@@ -91,7 +92,7 @@ func (d *Daemon) loadAtStart(ctx context.Context) (*config.Loaded, *config.Input
 		d.log.Info("waiting for gateways", "problem", firstOf(problems))
 		select {
 		case <-d.bus.directory.Changed:
-			sleep(ctx, settling)
+			chans.Sleep(ctx, settling)
 		case <-limit:
 			return nil, inputs, problems
 		case <-ctx.Done():
@@ -165,7 +166,7 @@ func (d *Daemon) applyBus(plan *fleet.Plan) {
 		for <-d.ready; d.options.Watch && d.state.Load() != nil; {
 			select {
 			case <-directory.Changed:
-				for sleep(d.running, settling) && errors.Is(d.reload(false), errUnsteady) {
+				for chans.Sleep(d.running, settling) && errors.Is(d.reload(false), errUnsteady) {
 					continue
 				}
 			case <-d.running.Done():

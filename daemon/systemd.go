@@ -14,6 +14,8 @@ import (
 
 	sd "github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sys/unix"
+
+	"thingward/wot/chans"
 )
 
 const (
@@ -64,7 +66,7 @@ func (d *Daemon) supervise() {
 	d.supervisor.tell(headline(d.Status()), sd.SdNotifyReady)
 	// Apart from the watchdog, so that a driver that is slow to report starves nothing.
 	d.workers.Go(func() {
-		for sleep(d.running, statusEvery) {
+		for chans.Sleep(d.running, statusEvery) {
 			if line := headline(d.Status()); d.running.Err() == nil {
 				d.supervisor.tell(line)
 			}
@@ -75,22 +77,12 @@ func (d *Daemon) supervise() {
 // feedWatchdog feeds it only after a timer has fired and the probe has passed.
 func feedWatchdog(ctx context.Context, timeout time.Duration, alive func(grace time.Duration) error, log *slog.Logger) {
 	period := timeout / feedsPerTimeout
-	for sleep(ctx, period) {
+	for chans.Sleep(ctx, period) {
 		if err := alive(period); err != nil {
 			log.Error("the watchdog is not fed", "error", err)
 			continue
 		}
 		notify(sd.SdNotifyWatchdog)
-	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

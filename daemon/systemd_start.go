@@ -14,6 +14,7 @@ import (
 	"github.com/coreos/go-systemd/v22/activation"
 
 	"thingward/daemon/config"
+	"thingward/wot/chans"
 )
 
 const (
@@ -88,7 +89,7 @@ func awaitMending(ctx context.Context, options Options, failure error) (d *Daemo
 			_, err := Recover(options)
 			stopped = err == nil || errors.Is(err, ErrNoState)
 		}
-		if time.Now().After(deadline) || !sleep(ctx, pause) {
+		if time.Now().After(deadline) || !chans.Sleep(ctx, pause) {
 			return nil, failure
 		}
 		if d, err = Start(ctx, options); err == nil {

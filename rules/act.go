@@ -9,6 +9,7 @@ import (
 
 	"thingward/safety"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 const (
@@ -108,7 +109,7 @@ func (r *rule) enqueueLocked(f *firing) {
 		r.finished = make(chan struct{})
 		r.engine.work.Go(r.work)
 	}
-	signal(r.wake)
+	chans.Signal(r.wake)
 }
 
 func (r *rule) dequeueLocked() *firing {
@@ -184,7 +185,7 @@ func (r *rule) run(f *firing) (why cause) {
 
 func (r *rule) awaitStart(f *firing) cause {
 	for _, t := range f.tickets {
-		if !await(f.ctx, t.done) {
+		if !chans.Await(f.ctx, t.done) {
 			return interruption(f.ctx)
 		}
 		if !t.through {
@@ -258,31 +259,4 @@ func interruption(ctx context.Context) cause {
 		return cause{Halted, err.Error()}
 	}
 	return cause{Halted, "the daemon is shutting down"}
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
-// await reports true once done is closed, or false once ctx ends.
-func await(ctx context.Context, done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

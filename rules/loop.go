@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"thingward/safety"
+	"thingward/wot/chans"
 )
 
 // A loop through a device looks just like a sensor that streams: nothing in a message
@@ -82,10 +83,10 @@ func (r *rule) looping(f *firing) bool {
 // listen reports whether the rule goes on firing while its circuit makes no call.
 func (r *rule) listen(f *firing) bool {
 	const step = 10 * time.Millisecond
-	sleep(f.ctx, echoTime)
+	chans.Sleep(f.ctx, echoTime)
 	before := r.prompts.Load()
 	for end := time.Now().Add(echoTime + 2*r.streak.pace); time.Now().Before(end); {
-		if !sleep(f.ctx, step) || r.prompts.Load() != before {
+		if !chans.Sleep(f.ctx, step) || r.prompts.Load() != before {
 			return true
 		}
 	}

@@ -2,6 +2,8 @@ package rules
 
 import (
 	"time"
+
+	"thingward/wot/chans"
 )
 
 const (
@@ -124,7 +126,7 @@ func (r *rule) dropAtLocked(why cause, at time.Time) {
 	}
 	r.lastDrop = drop
 	if r.unlogged++; r.unlogged == 1 {
-		signal(r.engine.trouble)
+		chans.Signal(r.engine.trouble)
 	}
 }
 
@@ -158,7 +160,7 @@ func (r *rule) status() Status {
 
 // logDrops writes the log on the rules' behalf, so that one that blocks delays no rule.
 func (e *Engine) logDrops() {
-	for await(e.life, e.trouble) {
+	for chans.Await(e.life, e.trouble) {
 		troubled := 0
 		for _, r := range *e.rules.Load() {
 			r.mu.Lock()
@@ -175,6 +177,6 @@ func (e *Engine) logDrops() {
 		if troubled > logLines {
 			e.log.Warn("further rules did not act; see thingward status", "rules", troubled-logLines)
 		}
-		sleep(e.life, logRest)
+		chans.Sleep(e.life, logRest)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // reportPatience is the longest that a call waits for a sensor that cannot be asked:
@@ -103,7 +104,7 @@ func refresh(ctx context.Context, needs []need, deadline time.Time) {
 				notBefore = n.floor
 			}
 			answered := s.poll(notBefore, n.maxAge)
-			waits = append(waits, func(ctx context.Context) { wait(ctx, answered) })
+			waits = append(waits, func(ctx context.Context) { chans.Await(ctx, answered) })
 		case problem != "" && now.Before(s.created.Add(reportPatience)):
 			waits = append(waits, func(ctx context.Context) {
 				s.awaitNews(ctx.Done(), s.created.Add(reportPatience), func() bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 const maxCorrelation = 256
@@ -36,7 +37,7 @@ func (k *Kernel) claim(ctx context.Context, c *call) (first Result, repeated boo
 		return Result{}, false
 	case running != nil && running.fingerprint == fingerprint:
 		first = Result{ID: running.name, Outcome: Unknown, Detail: "the first call with this correlation id has not ended"}
-		if wait(ctx, running.finished) {
+		if chans.Await(ctx, running.finished) {
 			first = running.result
 		}
 	case running == nil && stored.Fingerprint == fingerprint:

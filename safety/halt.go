@@ -8,6 +8,7 @@ import (
 
 	"thingward/safety/record"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 const (
@@ -96,10 +97,7 @@ func (k *Kernel) haltLocked(wanted *halt) *attempt {
 
 // hurry cuts short the pause before the next retry.
 func (h *halt) hurry() {
-	select {
-	case h.wake <- struct{}{}:
-	default:
-	}
+	chans.Signal(h.wake)
 }
 
 // persist tries until the stop is through, or a later attempt has taken over.
@@ -229,7 +227,7 @@ func (k *Kernel) report(ctx context.Context, attempts []*attempt) []StopStatus {
 	}
 	statuses := []StopStatus{}
 	for h, a := range latest {
-		tried := wait(ctx, a.tried)
+		tried := chans.Await(ctx, a.tried)
 		k.mu.Lock()
 		status := h.status
 		if tried && a.first.outcome.Done() {

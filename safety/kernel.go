@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"thingward/safety/record"
+	"thingward/wot/chans"
 )
 
 // Options configure a [Kernel].
@@ -159,7 +160,7 @@ func (k *Kernel) await(ctx context.Context, doneLocked func() bool) bool {
 		}
 		changed := k.changed
 		k.mu.Unlock()
-		if !wait(ctx, changed) {
+		if !chans.Await(ctx, changed) {
 			return false
 		}
 	}
@@ -169,16 +170,6 @@ func (k *Kernel) announceLocked() {
 	if k.changed != nil {
 		close(k.changed)
 		k.changed = nil
-	}
-}
-
-// wait reports true once done is closed, or false once ctx ends.
-func wait(ctx context.Context, done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"thingward/safety/record"
+	"thingward/wot/chans"
 )
 
 func (k *Kernel) checkLatchLocked(c *call) *Fault {
@@ -26,7 +27,7 @@ func (k *Kernel) checkLatchLocked(c *call) *Fault {
 
 // overtaken reports whether an emergency stop came after the call did. Such a call
 // never runs, even if a person has resumed since.
-func (c *call) overtaken() bool { return isClosed(c.latching) && c.grant.caller.role != Station }
+func (c *call) overtaken() bool { return chans.Closed(c.latching) && c.grant.caller.role != Station }
 
 // NextLatching returns a channel that the next emergency stop closes.
 func (k *Kernel) NextLatching() <-chan struct{} { return *k.nextLatching.Load() }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // readings shares one subscription to each property or event among all who need it.
@@ -70,10 +71,7 @@ type listener struct {
 func newsListener() (*listener, <-chan struct{}) {
 	news := make(chan struct{}, 1)
 	return &listener{changed: func() {
-		select {
-		case news <- struct{}{}:
-		default:
-		}
+		chans.Signal(news)
 	}}, news
 }
 
@@ -290,7 +288,7 @@ func (s *source) poll(notBefore time.Time, timeout time.Duration) <-chan struct{
 	defer s.readings.mu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p := s.polling; p != nil && !p.started.Before(notBefore) && !isClosed(p.done) {
+	if p := s.polling; p != nil && !p.started.Before(notBefore) && !chans.Closed(p.done) {
 		return p.done
 	}
 	p := &poll{started: time.Now(), link: s.link, done: make(chan struct{})}
@@ -334,15 +332,6 @@ func (s *source) store(answer *sample, err error, p *poll) {
 	close(p.done)
 	s.mu.Unlock()
 	tellChanged(listeners)
-}
-
-func isClosed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
 }
 
 func (h *readings) status() []ReadingStatus {

@@ -8,6 +8,7 @@ import (
 
 	"thingward/safety/record"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // Ended long actions can still be asked about: this many, with this many bytes of output.
@@ -157,7 +158,7 @@ func (k *Kernel) cancelLocked(t *task) *attempt {
 		switch {
 		case hopeless:
 			return delivery{outcome: Failed, detail: "it cannot be cancelled: " + err.Error(), hopeless: true}
-		case over, err == nil && wait(ctx, t.done):
+		case over, err == nil && chans.Await(ctx, t.done):
 			return delivery{outcome: Confirmed}
 		case err == nil:
 			return delivery{outcome: Unknown, detail: "the device agreed to cancel, but the action has not ended"}

@@ -8,6 +8,7 @@ import (
 
 	"thingward/safety"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // linger is how long a subscription outlives its last poll, and so the longest
@@ -72,7 +73,7 @@ func (p *polls) enter(kernel *safety.Kernel, call safety.Call, kind wot.Kind) (b
 	key := pollKey{call.Caller, call.Target, kind}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if box = p.boxes[key]; box == nil || box.ended() {
+	if box = p.boxes[key]; box == nil || chans.Closed(box.subscription.Done()) {
 		box = &mailbox{waiters: map[chan safety.Reading]bool{}, backlog: newQueue()}
 		box.subscription, fault = kernel.Watch(call, kind, func(reading safety.Reading) {
 			if usable(kind, reading) {
@@ -114,15 +115,6 @@ func (p *polls) close() {
 		box.subscription.Close()
 	}
 	clear(p.boxes)
-}
-
-func (m *mailbox) ended() bool {
-	select {
-	case <-m.subscription.Done():
-		return true
-	default:
-		return false
-	}
 }
 
 // deliver answers every poll that waits, or else keeps the reading for the next.

@@ -5,6 +5,7 @@ import (
 
 	"thingward/safety"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // What may wait for one slow client.
@@ -42,10 +43,7 @@ func (u *queue) put(name string, reading safety.Reading) {
 		u.dropped++
 	}
 	u.mu.Unlock()
-	select {
-	case u.ready <- struct{}{}:
-	default:
-	}
+	chans.Signal(u.ready)
 }
 
 // take returns the oldest delivery, and how many were dropped before it.

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"thingward/wot/chans"
 )
 
 const (
@@ -69,10 +71,7 @@ func (w *Watcher) Follow(inputs *Inputs) {
 		}
 	}
 	w.complete = w.notify != nil && w.rewatch(watches)
-	select { // Something may have changed before the watches were there.
-	case w.poke <- struct{}{}:
-	default:
-	}
+	chans.Signal(w.poke) // Something may have changed before the watches were there.
 }
 
 // trace walks path from a folder as the kernel would, and returns where it ends.

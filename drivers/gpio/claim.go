@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 var (
@@ -49,13 +50,6 @@ type watch struct {
 	notify func(change)
 }
 
-func signal(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
 func (b *Binding) claim(r request) *claim {
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &claim{
@@ -88,7 +82,7 @@ func (c *claim) Close() error {
 	c.cancel()
 	<-c.stopped
 	for _, other := range c.binding.claims.Values() {
-		signal(other.retry)
+		chans.Signal(other.retry)
 	}
 	return nil
 }
@@ -115,7 +109,7 @@ func (c *claim) lockReady(ctx context.Context) error {
 	if c.problem != nil && !errors.Is(c.problem, errReleased) {
 		changed := c.changed
 		c.mu.Unlock()
-		signal(c.retry)
+		chans.Signal(c.retry)
 		select {
 		case <-changed:
 		case <-ctx.Done():

@@ -10,6 +10,8 @@ import (
 
 	"periph.io/x/conn/v3/gpio"
 	"periph.io/x/conn/v3/physic"
+
+	"thingward/wot/chans"
 )
 
 // A VirtualChip stands in for every chip, and has every line. Its methods are the
@@ -57,7 +59,7 @@ func (c *VirtualChip) Set(line string, active bool) {
 	if p.overflowed = p.overflowed || len(p.queue) >= maxEdges; !p.overflowed {
 		p.queue = append(p.queue, e)
 	}
-	signal(p.ready)
+	chans.Signal(p.ready)
 }
 
 // Press presses a button and lets go, each for as long as debouncing takes.
@@ -133,7 +135,7 @@ func (p *virtualPin) Halt() error {
 		for _, key := range p.keys {
 			delete(p.board.holders, key)
 		}
-		signal(p.ready)
+		chans.Signal(p.ready)
 	}
 	return nil
 }

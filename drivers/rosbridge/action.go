@@ -10,6 +10,7 @@ import (
 
 	"thingward/ros2/msg"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 const (
@@ -60,13 +61,13 @@ func (a *action) Prepare(args any) (wot.Command, error) {
 		brief, cancel := context.WithTimeout(ctx, refusalTime)
 		defer cancel()
 		_ = await(brief, g.socket, g.heard) // The bridge has the goal, whether or not we hear of it.
-		if isClosed(g.ended) && g.refusal != nil {
+		if chans.Closed(g.ended) && g.refusal != nil {
 			return wot.Reply{}, g.refusal
 		}
-		if g.socket.life.Err() != nil && !isClosed(g.heard) {
+		if g.socket.life.Err() != nil && !chans.Closed(g.heard) {
 			return wot.Reply{}, g.socket.failure()
 		}
-		return wot.Reply{Answered: isClosed(g.heard), Running: true}, nil
+		return wot.Reply{Answered: chans.Closed(g.heard), Running: true}, nil
 	}, nil
 }
 
@@ -83,7 +84,7 @@ func uuid(id wot.CallID) string {
 // tell when the robot had finished.
 func (a *action) Follow(ctx context.Context, id wot.CallID, _ string, progress func(any)) (wot.Ending, error) {
 	g := a.binding.goals.find(a.key(id))
-	for g != nil && !isClosed(g.over) {
+	for g != nil && !chans.Closed(g.over) {
 		select {
 		case values := <-g.feedback:
 			if feedback, err := a.feedback.incoming(values); err == nil {
@@ -94,7 +95,7 @@ func (a *action) Follow(ctx context.Context, id wot.CallID, _ string, progress f
 			return wot.Ending{}, ctx.Err()
 		}
 	}
-	if g != nil && isClosed(g.ended) {
+	if g != nil && chans.Closed(g.ended) {
 		return a.ending(g), nil
 	}
 	var backoff wot.Backoff
@@ -140,8 +141,8 @@ func (a *action) ending(g *goal) wot.Ending {
 func (a *action) Cancel(ctx context.Context, id wot.CallID, _ string) error {
 	g := a.binding.goals.find(a.key(id))
 	request := encode(object{"op": "cancel_action_goal", "id": uuid(id), "action": a.name})
-	for tries := 0; g != nil && !isClosed(g.over); tries++ {
-		if tries == quietCancels && !isClosed(g.heard) {
+	for tries := 0; g != nil && !chans.Closed(g.over); tries++ {
+		if tries == quietCancels && !chans.Closed(g.heard) {
 			err := a.cancelAll(ctx)
 			if err == nil {
 				g.abandon(errors.New("the bridge never answered, so the action's goals were cancelled"))
@@ -160,7 +161,7 @@ func (a *action) Cancel(ctx context.Context, id wot.CallID, _ string) error {
 			return fmt.Errorf("the goal has not ended: %w", ctx.Err())
 		}
 	}
-	if g != nil && isClosed(g.ended) {
+	if g != nil && chans.Closed(g.ended) {
 		return nil
 	}
 	return a.cancelLost(ctx, g)
@@ -169,7 +170,7 @@ func (a *action) Cancel(ctx context.Context, id wot.CallID, _ string) error {
 // cancelLost stops a goal that has no socket; g is nil after a restart. The bridge may still have been
 // looking for the action server, in which case the goal starts after the first cancellation.
 func (a *action) cancelLost(ctx context.Context, g *goal) error {
-	inFlight := g != nil && !isClosed(g.heard) && time.Since(g.created) < refusalTime
+	inFlight := g != nil && !chans.Closed(g.heard) && time.Since(g.created) < refusalTime
 	if err := a.cancelAll(ctx); err != nil || !inFlight {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // endedGoals is how many past goals are remembered, so that cancelling one disturbs no other.
@@ -120,7 +121,7 @@ func (all *goals) retireLocked(key goalKey, g *goal) {
 	close(g.over)
 	delete(all.running, g)
 	if all.past = append(all.past, key); len(all.past) > endedGoals {
-		if oldest := all.byKey[all.past[0]]; oldest != nil && isClosed(oldest.over) {
+		if oldest := all.byKey[all.past[0]]; oldest != nil && chans.Closed(oldest.over) {
 			delete(all.byKey, all.past[0])
 		}
 		all.past = all.past[1:]

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // matchTime is how long subscribers get to find a new publisher. The bridge drops what is published
@@ -109,7 +110,7 @@ func (l *link) attempt() *attempt {
 // no other: a command is not kept for the end of an outage.
 func (l *link) connected(ctx context.Context) (*attempt, error) {
 	a := l.attempt()
-	if isClosed(a.tried) && (a.err != nil || a.socket.life.Err() != nil) {
+	if chans.Closed(a.tried) && (a.err != nil || a.socket.life.Err() != nil) {
 		select {
 		case <-a.replaced:
 			a = l.attempt()
@@ -117,11 +118,8 @@ func (l *link) connected(ctx context.Context) (*attempt, error) {
 			return nil, ctx.Err()
 		}
 	}
-	if !isClosed(a.tried) {
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
+	if !chans.Closed(a.tried) {
+		chans.Signal(l.wake)
 	}
 	select {
 	case <-a.tried:

@@ -8,6 +8,7 @@ import (
 
 	"thingward/ros2/msg"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 var _ wot.Reader = (*service)(nil)
@@ -86,7 +87,7 @@ func call(ctx context.Context, server, name string, args any) (values any, err e
 		defer cancel()
 		_ = await(settle, conn, answered) // The first reason stands.
 	}
-	if !isClosed(answered) {
+	if !chans.Closed(answered) {
 		return nil, fmt.Errorf("no answer from %s: %w", name, err)
 	}
 	if answer.members["values"] == nil { // It is optional in the protocol.

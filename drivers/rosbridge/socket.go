@@ -15,6 +15,7 @@ import (
 
 	"thingward/drivers/internal/tcp"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 const (
@@ -167,18 +168,9 @@ func (s *socket) send(ctx context.Context, request []byte, answered <-chan struc
 	case <-s.life.Done():
 	case <-ctx.Done():
 	}
-	if isClosed(answered) {
+	if chans.Closed(answered) {
 		return nil
 	}
 	s.fail(fmt.Errorf("no sign that the request arrived: %w", cmp.Or(ctx.Err(), net.ErrClosed)))
 	return s.failure()
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

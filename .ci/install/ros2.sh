@@ -4,4 +4,5 @@
 # shellcheck source=.ci/common.sh
 source "$(dirname "$0")/../common.sh"
 
-debian cyclonedds-dev cyclonedds-tools libfastrtps-dev tshark g++ nftables iproute2
+debian cyclonedds-dev cyclonedds-tools libfastrtps-dev tshark libc6-dev nftables iproute2
+use_gcc

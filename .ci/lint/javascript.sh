@@ -3,6 +3,7 @@
 # shellcheck source=.ci/common.sh
 source "$(dirname "$0")/../common.sh"
 
+use_node
 PATH=$cache/node/node_modules/.bin:$PATH
 # Both tools look for packages only in the folders above a file.
 work=$(mktemp -d "$cache/node/lint.XXXXXX")

@@ -10,9 +10,10 @@ import (
 	"syscall"
 )
 
-// Peers are written in the newest published standards.
+// Peers are written in the newest published standards. They link with Debian's
+// libraries, which conda-forge's compilers find only through --sysroot.
 var (
-	strict       = []string{"-Wall", "-Wextra", "-Werror", "-o", "peer"}
+	strict       = []string{"--sysroot=/", "-Wall", "-Wextra", "-Werror", "-o", "peer"}
 	cycloneFlags = []string{"-std=c23", "-O2", "-I.", "types.c", "-lddsc"}
 	fastDDSFlags = []string{"-std=c++23", "-lfastrtps", "-lfastcdr"}
 )

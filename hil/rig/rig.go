@@ -54,15 +54,16 @@ func Cache(elem ...string) string {
 	return filepath.Join(append([]string{folder}, elem...)...)
 }
 
-// Need returns the path of a program on PATH, or of a file given by its absolute
-// path. If it is missing the test is skipped, or fails in CI, naming the script
-// in .ci/install that provides it.
+// Need returns the path of a program, from an installed toolchain or else on PATH, or
+// of a file given by its absolute path. If it is missing the test is skipped, or fails
+// in CI, naming the script in .ci/install that provides it.
 func Need(t T, name, script string) string {
 	t.Helper()
 	if _, err := os.Stat(name); err == nil && filepath.IsAbs(name) {
 		return name
 	}
-	for _, candidate := range []string{name, "/usr/sbin/" + name} {
+	installed, _ := filepath.Glob(Cache("toolchains", "*", "bin", name)) // A bad pattern matches nothing.
+	for _, candidate := range append(installed, name, "/usr/sbin/"+name) {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}

@@ -40,7 +40,7 @@ type HostCommand struct {
 	Run         []string       `json:"run" required:"true" doc:"The program's absolute path, and its arguments. {name} stands for one of args."`
 	Args        map[string]any `json:"args,omitempty" doc:"The schema of each string, number or boolean that the caller gives."`
 	Description string         `json:"description,omitempty" doc:"What it does, for callers."`
-	Approve     *bool          `json:"approve,omitempty" doc:"false lets it run without a person's yes."`
+	Approve     *bool          `json:"approve,omitempty" doc:"false lets it run without a person's yes. No text of a caller's may then reach it."`
 	HostSandbox
 }
 
@@ -186,6 +186,7 @@ func (h *hostReader) addCommand(name string, command HostCommand, at jsonc.Place
 		}
 	}
 	h.checkFixed(command.Run[0], "", at.At("run"))
+	h.checkUnseenText(command, at)
 	terms := object{
 		"argv": anyList(command.Run), "sandbox": h.sandbox(command, at),
 		"timeout": cmp.Or(command.Timeout, defaultCommandTime).Duration().Seconds(),
@@ -214,43 +215,6 @@ func (h *hostReader) sandbox(command HostCommand, at jsonc.Place) object {
 		}
 	}
 	return object{"dir": dir, "read": anyList(read), "write": anyList(write), "network": command.Network}
-}
-
-// checkScript spots the usual ways of declaring a free-form shell under another name.
-func (h *hostReader) checkScript(command HostCommand, at jsonc.Place) {
-	script, inline := shellScript(command.Run)
-	for arg := range command.Args {
-		if strings.Contains(script, "{"+arg+"}") {
-			h.problems.Add(at, `an argument would be run as a script; pass it after the script, as "$1", or declare "shell"`)
-			return
-		}
-	}
-	if folder := "/"; script != "" && !inline {
-		if len(command.Folders) > 0 {
-			folder = h.paths[command.Folders[0]]
-		}
-		h.checkFixed(resolve(folder, script), "", at)
-	}
-}
-
-// shellScript finds what a shell among the words would run: its text, or else its file.
-func shellScript(words []string) (script string, inline bool) {
-	shell := slices.IndexFunc(words, func(word string) bool {
-		return slices.Contains([]string{"sh", "ash", "bash", "dash", "ksh", "zsh"}, filepath.Base(word))
-	})
-	for i := shell + 1; shell >= 0 && i < len(words); i++ {
-		switch word := words[i]; {
-		case word == "--rcfile" || word == "--init-file":
-			i++
-		case strings.HasPrefix(word, "--"):
-		case strings.IndexAny(word, "-+") != 0:
-			return word, inline
-		default:
-			inline = inline || strings.Contains(word, "c")
-			i += strings.Count(strings.ToLower(word), "o") // Each takes an option's name.
-		}
-	}
-	return "", false
 }
 
 func anyList(texts []string) []any {

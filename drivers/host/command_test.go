@@ -46,12 +46,14 @@ func needSandbox(t *testing.T) {
 	}
 }
 
-// declare gives a command that asks nobody. It takes the string x if its words do.
+// declare gives a command that takes the string x if its words do, and else asks nobody.
 func declare(name, words, more string) string {
 	if strings.Contains(words, "{x}") {
 		more += `, "args": {"x": {"type": "string"}}`
+	} else {
+		more += `, "approve": false`
 	}
-	return fmt.Sprintf(`%q: {"run": [%s], "approve": false, "folders": ["notes", "manual"]%s}`, name, words, more)
+	return fmt.Sprintf(`%q: {"run": [%s], "folders": ["notes", "manual"]%s}`, name, words, more)
 }
 
 func script(name, text, more string) string {
@@ -60,7 +62,7 @@ func script(name, text, more string) string {
 
 func commands(t *testing.T, declared ...string) string {
 	needSandbox(t)
-	return notes + `, "commands": {` + strings.Join(declared, ",") + "}"
+	return `"folders": {"notes": {"path": "notes", "writable": true}, "manual": {"path": "manual"}}, "commands": {` + strings.Join(declared, ",") + "}"
 }
 
 func TestAnArgumentStaysOneWordAndNoOption(t *testing.T) {
@@ -74,6 +76,46 @@ func TestAnArgumentStaysOneWordAndNoOption(t *testing.T) {
 	m.expect("bare", `{}`, "refused input")
 	m.expect("after", `{"x": "-rf"}`, `"[--][-rf]"`)
 	m.expect("joined", `{"x": "-rf"}`, `"[--to=-rf]"`)
+}
+
+func TestGuarantee8NoTextOfACallersReachesACommandUnasked(t *testing.T) {
+	const text, unasked = `"args": {"x": {"type": "string"}}`, `, "approve": false`
+	const folders = `"folders": {"open": {"path": "notes/in", "writable": true, "approve": false},
+		"same": {"path": "notes/in"}, "above": {"path": "notes"}, "asked": {"path": "manual", "writable": true}}`
+	for command, want := range map[string]string{
+		`"run": ["/usr/bin/python3", "-c", "{x}"], ` + text + unasked:                                      "any text as code",
+		`"run": ["/usr/bin/ssh", "--", "robot", "{x}"], ` + text + unasked:                                 "any text as code",
+		`"run": ["/usr/bin/find", "{x}"], ` + text + unasked:                                               "any text as code",
+		`"run": ["/opt/vendor/tool", "--say={x}"], ` + text + unasked:                                      "any text as code",
+		`"run": ["/bin/sh", "-c", "eval $1", "sh", "{x}"], ` + text + unasked:                              "any text as code",
+		`"run": ["/usr/bin/env", "{x}"], "args": {"x": {"type": "string", "pattern": "^\\w+$"}}` + unasked: "any text as code",
+		`"run": ["/usr/bin/make"], "folders": ["open"]` + unasked:                                          "any file as code",
+		`"run": ["/usr/bin/make"], "folders": ["asked", "same"]` + unasked:                                 "any file as code",
+		`"run": ["/usr/bin/make", "-C", "in"], "folders": ["above"]` + unasked:                             "any file as code",
+		`"run": ["/usr/bin/curl"], "folders": ["open"], "network": true`:                                   "any file as code",
+
+		`"run": ["/usr/bin/python3", "-c", "{x}"], "folders": ["open"], ` + text:                      "",
+		`"run": ["/usr/bin/make"], "folders": ["asked"], "network": true` + unasked:                   "",
+		`"run": ["/usr/bin/make", "{x}"], "args": {"x": {"type": "string", "enum": ["a"]}}` + unasked: "",
+		`"run": ["/usr/bin/sleep", "{x}"], "args": {"x": {"type": "number"}}` + unasked:               "",
+	} {
+		site := configure(t, folders+`, "commands": {"c": {`+command+`}}`)
+		_, problems := daemon.Check(t.Context(), daemon.Options{Config: site.Path})
+		if (problems == nil) != (want == "") || !strings.Contains(fmt.Sprint(problems), want) {
+			t.Errorf("%s gave %v, want %q", command, problems, want)
+		}
+	}
+}
+
+func TestAnUnaskedCommandTakesOnlyTheListedWords(t *testing.T) {
+	m := start(t, commands(t, `"mark": {"run": ["/bin/cp", "a.txt", "{x}"], "folders": ["notes"], "approve": false,
+		"args": {"x": {"type": "string", "enum": ["listed"]}}}`))
+	for word, want := range map[string]string{"listed": "first", "other": ""} {
+		m.finish("mark", m.call("host__mark", fmt.Sprintf(`{"x": %q}`, word)))
+		if got := m.content("notes/" + word); got != want {
+			t.Errorf("%s holds %q, want %q", word, got, want)
+		}
+	}
 }
 
 func TestACommandReachesOnlyItsFolders(t *testing.T) {

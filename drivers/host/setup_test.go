@@ -64,9 +64,10 @@ func (m machine) finish(action string, result safety.Result) string {
 	return fmt.Sprintf("%s %s %s", task.State, task.Detail, wot.AppendJSON(nil, task.Output))
 }
 
+// expect says yes if it is asked.
 func (m machine) expect(action, args string, parts ...string) string {
 	m.t.Helper()
-	got := m.finish(action, m.call("host__"+action, args))
+	got, _ := m.reply(action, args, true)
 	for _, part := range parts {
 		if !strings.Contains(got, part) {
 			m.t.Errorf("%s %.200s gave %.600s, want %q", action, args, got, part)
@@ -77,6 +78,15 @@ func (m machine) expect(action, args string, parts ...string) string {
 
 // answer makes a call that must wait for alice, and gives her answer.
 func (m machine) answer(action, args string, yes bool) string {
+	m.t.Helper()
+	got, asked := m.reply(action, args, yes)
+	if !asked {
+		m.t.Fatalf("%s did not ask: %s", action, got)
+	}
+	return got
+}
+
+func (m machine) reply(action, args string, yes bool) (got string, wasAsked bool) {
 	m.t.Helper()
 	asked, done := make(chan string, 1), make(chan safety.Result, 1)
 	go func() {
@@ -89,7 +99,7 @@ func (m machine) answer(action, args string, yes bool) string {
 			return m.call("thingward__answer", fmt.Sprintf(`{"id": %q, "yes": %t}`, id, yes)).Outcome.Done()
 		})
 	case result := <-done:
-		m.t.Fatalf("%s did not ask: %+v", action, result)
+		return m.finish(action, result), false
 	}
-	return m.finish(action, <-done)
+	return m.finish(action, <-done), true
 }

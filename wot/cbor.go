@@ -48,6 +48,9 @@ func decodeCBOR(payload []byte) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if countCBOR(payload) > maxPayloadValues {
+		return nil, errTooManyValues
+	}
 	var decoded any
 	if err := decoder.Unmarshal(payload, &decoded); err != nil {
 		return nil, err
@@ -74,6 +77,34 @@ func decodeCBOR(payload []byte) (any, error) {
 		return nil, err
 	}
 	return decoded, nil
+}
+
+// countCBOR counts a payload's values as parsePayload does. The library bounds only each
+// list by itself. What is malformed is left for it to name.
+func countCBOR(payload []byte) (values int) {
+	const byteString, textString, pairs = 2, 3, 5 // the major types of RFC 8949
+	for len(payload) > 0 && values <= maxPayloadValues {
+		major, argument := payload[0]>>5, uint64(payload[0]&31)
+		payload = payload[1:]
+		switch {
+		case argument > 27: // an indefinite length, or its end
+			argument = 0
+		case argument >= 24:
+			width := min(1<<(argument-24), len(payload))
+			argument = 0
+			for _, octet := range payload[:width] {
+				argument = argument<<8 | uint64(octet)
+			}
+			payload = payload[width:]
+		}
+		switch values++; major {
+		case byteString, textString:
+			payload = payload[min(argument, uint64(len(payload))):]
+		case pairs:
+			values += objectValues - 1
+		}
+	}
+	return values
 }
 
 // mapScalars copies value, with convert applied to all but lists and objects.

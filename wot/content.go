@@ -205,11 +205,16 @@ func (f *Form) decodeText(payload []byte) (any, error) {
 	return value, nil
 }
 
-// maxPayloadValues bounds what a payload takes in memory, which is up to fifty times its size.
-const maxPayloadValues = 1 << 20
+const (
+	// maxPayloadValues bounds what a payload takes in memory, which is up to fifty times its size.
+	maxPayloadValues = 1 << 20
+	// objectValues is how many of them an object counts as.
+	objectValues = 8
+)
 
-// parsePayload is ParseJSON for what a device sent. It refuses more than about a million
-// values, of which an object counts as eight.
+var errTooManyValues = fmt.Errorf("the payload has more than %d values", maxPayloadValues)
+
+// parsePayload is ParseJSON for what a device sent. It refuses more than about maxPayloadValues.
 func parsePayload(payload []byte) (any, error) {
 	if len(payload) < maxPayloadValues/4 {
 		return ParseJSON(payload)
@@ -225,11 +230,11 @@ func parsePayload(payload []byte) (any, error) {
 		case c == ',' || c == '[':
 			values++
 		case c == '{':
-			values += 8
+			values += objectValues
 		}
 	}
 	if values > maxPayloadValues {
-		return nil, fmt.Errorf("the payload has more than %d values", maxPayloadValues)
+		return nil, errTooManyValues
 	}
 	return ParseJSON(payload)
 }

@@ -113,3 +113,23 @@ func TestPayloadOfTooManyValuesIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestCBORIsBoundedInTotal(t *testing.T) {
+	form := contentForm(t, "", "application/cbor")
+	list := func(item string, count int) string { return "\x9f" + strings.Repeat(item, count) + "\xff" }
+	for name, c := range map[string]struct {
+		payload string
+		fits    bool
+	}{
+		"a million numbers":               {list(list("\x19\xa0\xa0", 1000), 1000), true},
+		"two million in short lists":      {list(list("\x01", 1000), 2000), false},
+		"empty objects":                   {list("\xa0", 200_000), false},
+		"bytes that look like objects":    {"\x5a\x00\x20\x00\x00" + strings.Repeat("\xa0", 2<<20), true},
+		"objects after a string in parts": {list("\x7f\x61a\xff"+list("\xa0", 1000), 200), false},
+	} {
+		_, err := form.Decode([]byte(c.payload), "")
+		if (err == nil) != c.fits || err != nil && !strings.Contains(err.Error(), "values") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

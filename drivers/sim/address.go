@@ -12,17 +12,15 @@ var defaultPorts = map[string]string{
 	"mqtt": ":1883", "mqtts": ":8883", "rosbridge": ":9090",
 }
 
-// imitate gives the form's address, and whether its action is long, which a
-// driver may know when the TD does not say.
-func (b *Binding) imitate(form *wot.Form, op wot.Op) (address string, long bool) {
-	long = form.Affordance.Long
+// original gives the real driver's endpoint for the form, or nil if none would serve it.
+// It is never held.
+func (b *Binding) original(form *wot.Form, op wot.Op) wot.Endpoint {
 	if driver := b.drivers[form.Scheme]; driver != nil && driver != b {
 		if endpoint, err := driver.Bind(form, op); err == nil {
-			tracker, tracks := endpoint.(wot.Tracker)
-			return endpoint.Address(), long || tracks && tracker.Long()
+			return endpoint
 		}
 	}
-	return plainAddress(form, op), long
+	return nil
 }
 
 // plainAddress is for forms that no real driver speaks for.

@@ -31,10 +31,10 @@ var _ wot.Binding = (*Binding)(nil)
 // New returns a binding that has no twins yet.
 func New() *Binding { return &Binding{twins: map[string]*Twin{}} }
 
-// Imitate makes endpoints take their Address, and whether they are long, from
-// the real drivers, given by scheme, so that a policy is judged as it would be in
-// earnest. Only the drivers' Bind is called, which opens nothing. Call it before
-// the first Bind.
+// Imitate makes endpoints take their Address, whether they are long, and which
+// arguments fit the wire from the real drivers, given by scheme, so that a call is
+// judged as it would be in earnest. Only the drivers' Bind and Prepare are called,
+// which open nothing. Call it before the first Bind.
 func (b *Binding) Imitate(drivers map[string]wot.Binding) { b.drivers = drivers }
 
 // Twin returns the twin of the Thing with this name. The Thing need not be
@@ -50,8 +50,11 @@ func (b *Binding) Twin(thing string) *Twin {
 
 // Bind changes no state, since the configuration may yet be rejected.
 func (b *Binding) Bind(form *wot.Form, op wot.Op) (wot.Endpoint, error) {
-	address, long := b.imitate(form, op)
-	e := &endpoint{twin: b.Twin(form.Affordance.Thing.Name), form: form, address: address}
+	e := &endpoint{twin: b.Twin(form.Affordance.Thing.Name), form: form, address: plainAddress(form, op)}
+	original := b.original(form, op)
+	if original != nil {
+		e.address = original.Address()
+	}
 	e.sample = sync.OnceValue(func() any { return startValue(form.Affordance) })
 	switch op {
 	case wot.OpRead:
@@ -59,8 +62,11 @@ func (b *Binding) Bind(form *wot.Form, op wot.Op) (wot.Endpoint, error) {
 	case wot.OpObserve, wot.OpSubscribe:
 		return watcher{e}, nil
 	case wot.OpWrite, wot.OpInvoke:
-		s := sender{e, op, long, words(form.Affordance.Name)}
-		if long {
+		s := sender{endpoint: e, op: op, words: words(form.Affordance.Name)}
+		s.wire, _ = original.(wot.Sender)
+		// A driver may know that an action is long when the TD does not say.
+		follower, tracks := original.(wot.Tracker)
+		if s.long = form.Affordance.Long || tracks && follower.Long(); s.long {
 			return tracker{s}, nil
 		}
 		return s, nil

@@ -22,9 +22,16 @@ type sender struct {
 	long bool
 	// words are those of the action's name.
 	words []string
+	// wire, unless nil, is the real endpoint, which says whether arguments would fit.
+	wire wot.Sender
 }
 
 func (s sender) Prepare(args any) (wot.Command, error) {
+	if s.wire != nil {
+		if _, err := s.wire.Prepare(args); err != nil {
+			return nil, err
+		}
+	}
 	return func(ctx context.Context, order wot.Order) (wot.Reply, error) {
 		t, a := s.twin, s.form.Affordance
 		t.mu.Lock()

@@ -148,7 +148,6 @@ func (b *switchboard) Bind(form *wot.Form, op wot.Op) (wot.Endpoint, error) {
 		return endpoint, err
 	}
 	tap := tappedSender{Sender: endpoint.(wot.Sender), board: b, to: form.Affordance}
-	tap.wire, _ = wire.(wot.Sender)
 	if tracker, tracks := endpoint.(wot.Tracker); tracks {
 		return tappedTracker{tracker, tap}, nil
 	}
@@ -170,17 +169,9 @@ type tappedSender struct {
 	wot.Sender
 	board *switchboard
 	to    *wot.Affordance
-	// wire, unless nil, is the real endpoint that a twin stands for. It is never held,
-	// and only says whether arguments would fit.
-	wire wot.Sender
 }
 
 func (t tappedSender) Prepare(args any) (wot.Command, error) {
-	if t.wire != nil {
-		if _, err := t.wire.Prepare(args); err != nil {
-			return nil, err
-		}
-	}
 	send, err := t.Sender.Prepare(args)
 	if err != nil {
 		return nil, err

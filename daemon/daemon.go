@@ -214,7 +214,7 @@ func (d *Daemon) Socket() string { return d.socket }
 func (d *Daemon) Close() error {
 	d.closed.Do(func() {
 		d.end()
-		d.notifyStopping()
+		d.workers.Go(d.notifyStopping) // It waits for a systemd that is not reading, and the stops must not.
 		d.reloading.Lock() // A reload under way ends first, and none follows.
 		defer d.reloading.Unlock()
 		// The listeners outlive the kernel, so that calls under way get their answers.

@@ -25,6 +25,8 @@ func (d *Daemon) listen(settings config.Settings) error {
 		// ReadTimeout ends with the body, so it cuts no stream or held call short.
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute,
 		MaxHeaderBytes: 16 << 10,
+		// HTTP/2 buffers this much of bodies before any handler has counted them.
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerConnection: 128 << 10},
 		// Anyone who can connect can cause these lines.
 		ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelDebug),
 	}

@@ -13,7 +13,9 @@ import (
 
 	"github.com/coreos/go-systemd/v22/activation"
 
+	"thingward/daemon/api"
 	"thingward/daemon/config"
+	"thingward/safety"
 	"thingward/wot/chans"
 )
 
@@ -102,7 +104,7 @@ func awaitMending(ctx context.Context, options Options, failure error) (d *Daemo
 // their queue instead would reach its device long after it was made.
 func turnAway(sockets []*os.File) (end func()) {
 	server := &http.Server{ReadHeaderTimeout: time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "Thingward is not serving: see systemctl status thingward", http.StatusServiceUnavailable)
+		api.WriteProblem(w, http.StatusServiceUnavailable, safety.Result{Outcome: safety.Failed, Detail: "Thingward is not serving: see systemctl status thingward"})
 	})}
 	server.SetKeepAlivesEnabled(false)
 	var serving sync.WaitGroup

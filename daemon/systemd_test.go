@@ -10,8 +10,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -217,4 +219,29 @@ func TestJournalGetsEachAttributeAsAField(t *testing.T) {
 	if !maps.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestGuarantee6ShutdownStopsThoughSystemdIsNotReading(t *testing.T) {
+	site := daemontest.NewSite(t)
+	address := &net.UnixAddr{Name: fmt.Sprintf("@thingward-%d-deaf", os.Getpid())}
+	deaf, err := net.ListenUnixgram("unixgram", address)
+	site.Must(err)
+	t.Setenv("NOTIFY_SOCKET", address.Name)
+	d, err := StartService(t.Context(), Options{Config: site.Path})
+	site.Must(err)
+	for full := false; !full; { // A new sender that cannot write shows that the queue is full.
+		filler, err := net.DialUnix("unixgram", nil, address)
+		site.Must(err)
+		raw, err := filler.SyscallConn()
+		site.Must(err)
+		site.Must(raw.Control(func(fd uintptr) { _, err = syscall.Write(int(fd), []byte("x")) }))
+		full = errors.Is(err, syscall.EAGAIN)
+		site.Must(filler.Close())
+	}
+	d.Kernel().Call(t.Context(), safety.Call{Caller: "agent", Target: "rover__drive", Args: []byte(`{"speed":1}`)})
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	defer deaf.Close()
+	closing.Go(func() { _ = d.Close() })
+	rig.Eventually(t, "the stop", func() bool { return slices.Contains(site.Received(), `POST /drive {"speed":0}`) })
 }

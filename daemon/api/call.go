@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"thingward/safety"
 	"thingward/wot"
@@ -16,11 +17,12 @@ const (
 	stopTarget = safety.OwnThing + wot.Separator + "stop"
 	// longestHold only keeps the duration from overflowing; leases set the limit.
 	longestHold = 365 * 24 * time.Hour
-	// smallBody is the most that is allocated on a client's word alone.
-	smallBody = 16 << 10
 )
 
-var errTooLarge = fmt.Errorf("the arguments are larger than the limit of %d bytes", wot.MaxArguments)
+var (
+	errTooLarge     = fmt.Errorf("the arguments are larger than the limit of %d bytes", wot.MaxArguments)
+	errPrecondition = errors.New("nothing here has an entity tag, so If-Match or If-None-Match does not hold")
+)
 
 func (s *Server) invoke(q *request) {
 	call := q.call()
@@ -59,7 +61,7 @@ func (s *Server) send(q *request, call safety.Call, err error) {
 			task = safety.Task{ID: result.ID, State: wot.ActionRunning}
 		}
 		q.writeTask(status, task)
-	case result.Output == nil:
+	case result.Output == nil, q.r.Method == http.MethodPut: // The Profile gives a write no output.
 		q.w.WriteHeader(http.StatusNoContent)
 	default:
 		q.writeValue(result.Output)
@@ -80,8 +82,11 @@ func (s *Server) dryRun(q *request) {
 }
 
 func statusOfBadRequest(err error) int {
-	if errors.Is(err, errTooLarge) {
+	switch {
+	case errors.Is(err, errTooLarge):
 		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, errPrecondition):
+		return http.StatusPreconditionFailed
 	}
 	return http.StatusBadRequest
 }
@@ -99,7 +104,16 @@ func (q *request) complete(call *safety.Call) (err error) {
 	if call.Args, err = q.body(); err != nil {
 		return err
 	}
-	call.Correlation = q.header(HeaderCorrelation)
+	if match := q.header("If-Match"); match != "" && match != "*" || q.header("If-None-Match") == "*" {
+		return errPrecondition
+	}
+	if values, given := q.r.Header[HeaderCorrelation]; given {
+		// The record holds only UTF-8, so any other key would be a new one after a restart.
+		if len(values) > 1 || values[0] == "" || !utf8.ValidString(values[0]) {
+			return errors.New(HeaderCorrelation + " must be one text in UTF-8, and not empty")
+		}
+		call.Correlation = values[0]
+	}
 	if values, given := q.r.Header[HeaderHold]; given {
 		seconds, err := strconv.ParseFloat(values[0], 64)
 		if inRange := seconds > 0 && seconds <= longestHold.Seconds(); err != nil || !inRange || len(values) > 1 {
@@ -110,21 +124,14 @@ func (q *request) complete(call *safety.Call) (err error) {
 	return nil
 }
 
-func (q *request) body() (body []byte, err error) {
-	switch size := q.r.ContentLength; {
-	case size > wot.MaxArguments:
+// body relies on [Server.withBody], after which the length is known and the caller has room.
+func (q *request) body() ([]byte, error) {
+	if q.r.ContentLength > wot.MaxArguments {
 		return nil, errTooLarge
-	case size >= 0 && size <= smallBody:
-		body = make([]byte, size)
-		_, err = io.ReadFull(q.r.Body, body)
-	default:
-		body, err = io.ReadAll(io.LimitReader(q.r.Body, wot.MaxArguments+1))
 	}
-	if err != nil {
-		return nil, errors.New("the body did not arrive whole")
-	}
-	if len(body) > wot.MaxArguments {
-		return nil, errTooLarge
+	body := make([]byte, q.r.ContentLength)
+	if _, err := io.ReadFull(q.r.Body, body); err != nil {
+		return nil, errCut
 	}
 	return body, nil
 }

@@ -3,8 +3,10 @@ package api
 import (
 	"context"
 	"fmt"
+	"mime"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"thingward/daemon/auth"
@@ -36,14 +38,20 @@ func (s *Server) identified(handle func(*request)) http.HandlerFunc {
 		q.peer, _ = q.ctx.Value(peerKey{}).(*socket.Peer)
 		pass, denial := s.identify(q)
 		if pass == nil {
-			w.Header().Set("WWW-Authenticate", `Bearer realm="thingward"`)
+			w.Header().Set("WWW-Authenticate", q.challenge())
 			w.Header().Set("Connection", "close")
 			writeProblem(w, http.StatusUnauthorized, s.kernel.Refuse(q.call(), safety.CodeGrant, denial))
 			return
 		}
 		q.caller = pass.Caller
 		defer q.endWith(pass.Valid)()
-		handle(q)
+		if r.ContentLength < 0 || r.ContentLength > smallBody {
+			// The server drains the body that it gave us, so the copy's may be replaced.
+			q.r = r.WithContext(r.Context())
+			s.withBody(q, handle)
+		} else {
+			handle(q)
+		}
 	}
 }
 
@@ -114,6 +122,14 @@ func (s *Server) identifyOwner(uid uint32, as string) (*auth.Pass, string) {
 	return &auth.Pass{Caller: as, Role: role, Valid: context.Background()}, ""
 }
 
+// challenge follows RFC 6750, which names an error only if a token was given.
+func (q *request) challenge() string {
+	if scheme, _, _ := strings.Cut(q.header("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return `Bearer realm="thingward", error="invalid_token"`
+	}
+	return `Bearer realm="thingward"`
+}
+
 func (q *request) origin() string {
 	if q.peer != nil {
 		return fmt.Sprint(" from Unix user ", q.peer.UID)
@@ -129,8 +145,22 @@ func (q *request) header(name string) string {
 	return ""
 }
 
+// accepts reports whether Accept names a media type, and not with a weight of zero.
 func (q *request) accepts(mediaType string) bool {
-	return slices.ContainsFunc(q.r.Header["Accept"], func(value string) bool { return strings.Contains(value, mediaType) })
+	for _, list := range q.r.Header["Accept"] {
+		for item := range strings.SplitSeq(list, ",") {
+			if name, _, _ := strings.Cut(item, ";"); strings.EqualFold(strings.TrimSpace(name), mediaType) {
+				return len(name) == len(item) || !weightless(item)
+			}
+		}
+	}
+	return false
+}
+
+func weightless(mediaRange string) bool {
+	_, parameters, _ := mime.ParseMediaType(mediaRange) // What cannot be read has the default weight.
+	weight, err := strconv.ParseFloat(parameters["q"], 64)
+	return err == nil && weight == 0
 }
 
 // call returns who asks, and for the target that the path names.

@@ -24,25 +24,27 @@ type tally struct {
 	held map[string]int
 }
 
-// take reports false, and takes nothing, if the party already has most.
-func (t *tally) take(party string, most int) bool {
+// take reports false, and takes nothing, if the party would have more than most.
+func (t *tally) take(party string, amount, most int) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.held[party] >= most {
+	if t.held[party]+amount > most {
 		return false
 	}
 	if t.held == nil {
 		t.held = map[string]int{}
 	}
-	t.held[party]++
+	t.held[party] += amount
 	return true
 }
 
-func (t *tally) give(party string) {
+func (t *tally) give(party string, amount int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.held[party]--; t.held[party] == 0 {
+	if t.held[party] == amount {
 		delete(t.held, party)
+	} else {
+		t.held[party] -= amount
 	}
 }
 
@@ -58,14 +60,14 @@ func (s *Server) ConnState(conn net.Conn, state http.ConnState) {
 			}
 			party, most = fmt.Sprint(peer.UID), mostUserConnections
 		}
-		if s.connections.take(party, most) {
+		if s.connections.take(party, 1, most) {
 			s.parties.Store(conn, party)
 		} else {
 			_ = conn.Close()
 		}
 	case http.StateClosed, http.StateHijacked: // One that is hijacked counts as a stream.
 		if party, counted := s.parties.LoadAndDelete(conn); counted {
-			s.connections.give(party.(string))
+			s.connections.give(party.(string), 1)
 		}
 	}
 }
@@ -73,7 +75,7 @@ func (s *Server) ConnState(conn net.Conn, state http.ConnState) {
 // admitStream counts a request that may last for ever against its caller, and
 // makes it end when the server closes. It returns nil if it has refused.
 func (s *Server) admitStream(q *request) (release func()) {
-	if !s.streams.take(q.caller, mostStreams) {
+	if !s.streams.take(q.caller, 1, mostStreams) {
 		detail := fmt.Sprintf("%s already has %d streams open", q.caller, mostStreams)
 		writeProblem(q.w, http.StatusTooManyRequests, s.kernel.Refuse(q.call(), safety.CodeRate, detail))
 		return nil
@@ -81,6 +83,6 @@ func (s *Server) admitStream(q *request) (release func()) {
 	forget := q.endWith(s.open)
 	return func() {
 		forget()
-		s.streams.give(q.caller)
+		s.streams.give(q.caller, 1)
 	}
 }

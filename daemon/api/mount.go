@@ -60,7 +60,6 @@ func (v *Visit) Refuse(code safety.Code, detail string) {
 
 // Reply answers with JSON.
 func (v *Visit) Reply(document any) {
-	v.Writer.Header().Set("Cache-Control", "no-store")
 	writeDocument(v.Writer, http.StatusOK, "application/json", document)
 }
 
@@ -69,7 +68,8 @@ func (v *Visit) Reply(document any) {
 func (v *Visit) Stream(serve func(context.Context, Events)) {
 	if release := v.server.admitStream(v.q); release != nil {
 		defer release()
-		serve(v.q.ctx, Events{v.q.startStream()})
+		events := Events{v.q.startStream()}
+		serve(v.q.ctx, events)
 	}
 }
 

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -37,13 +39,18 @@ func (s *Server) read(q *request) {
 
 func (q *request) writeReading(reading safety.Reading) {
 	header := q.w.Header()
-	header.Set("Cache-Control", "no-store")
+	header["Cache-Control"] = noStore
 	header.Set("Thingward-Age", strconv.FormatFloat(reading.Age, 'f', 3, 64))
 	header.Set("Thingward-Live", strconv.FormatBool(reading.Live))
 	switch {
 	case q.accepts(Envelope):
-		reading.Value = encoded(reading.Value)
-		writeDocument(q.w, http.StatusOK, Envelope, reading)
+		// The value may be a camera frame, which encoding/json would scan and copy again.
+		value := wot.AppendJSON(nil, reading.Value)
+		reading.Value = nil
+		others, _ := json.Marshal(reading) // Nothing else in it can fail.
+		before, after, _ := bytes.Cut(others, []byte("null"))
+		header.Set("Content-Type", Envelope)
+		writeParts(q.w, before, value, after)
 	case reading.Valid:
 		q.writeValue(reading.Value)
 	default:
@@ -118,5 +125,6 @@ func (s *Server) readAll(q *request) {
 		})
 	}
 	_ = reads.Wait() // No read returns an error.
+	q.w.Header()["Cache-Control"] = noStore
 	q.writeValue(values)
 }

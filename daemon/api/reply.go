@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
+	"time"
 
 	"thingward/safety"
 	"thingward/wot"
@@ -13,6 +15,7 @@ import (
 // Header values are shared, so that a call allocates none of them.
 var (
 	jsonType = []string{"application/json"}
+	noStore  = []string{"no-store"}
 	yes      = []string{"true"}
 	outcomes = map[safety.Outcome][]string{
 		safety.Confirmed: {string(safety.Confirmed)},
@@ -91,10 +94,45 @@ func encoded(value any) any {
 	return json.RawMessage(wot.AppendJSON(nil, value))
 }
 
+// writeDocument's reply is stored nowhere, since it depends on who asks and when.
 func writeDocument(w http.ResponseWriter, status int, mediaType string, document any) {
 	w.Header().Set("Content-Type", mediaType)
+	w.Header()["Cache-Control"] = noStore
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(document) // Only a client that left makes it fail.
+	_ = json.NewEncoder(paced{w}).Encode(document) // Only a client that left makes it fail.
+}
+
+// paced cuts off a client that stops reading, which would keep a large reply in memory.
+type paced struct{ w http.ResponseWriter }
+
+func (p paced) Write(data []byte) (written int, err error) {
+	const piece = 64 << 10
+	if len(data) <= piece {
+		return p.w.Write(data)
+	}
+	control := http.NewResponseController(p.w)
+	for part := range slices.Chunk(data, piece) {
+		_ = control.SetWriteDeadline(time.Now().Add(stalled)) // Only a recorder has none.
+		n, err := p.w.Write(part)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// writeParts sends a body with its length, so that a client can make room for it at once.
+func writeParts(w http.ResponseWriter, parts ...[]byte) {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	if size > smallBody { // net/http measures the smallest itself.
+		w.Header().Set("Content-Length", strconv.Itoa(size))
+	}
+	for _, part := range parts {
+		_, _ = paced{w}.Write(part) // Only a client that left makes it fail.
+	}
 }
 
 // writeValue gives a bare value: JSON, or a picture as it is, unless the client
@@ -106,9 +144,9 @@ func (q *request) writeValue(value any) {
 		header.Set("Content-Security-Policy", "sandbox; default-src 'none'")
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Content-Type", blob.MediaType)
-		_, _ = q.w.Write(blob.Data)
+		writeParts(q.w, blob.Data)
 		return
 	}
 	header["Content-Type"] = jsonType
-	_, _ = q.w.Write(wot.AppendJSON(make([]byte, 0, 128), value))
+	writeParts(q.w, wot.AppendJSON(make([]byte, 0, 128), value))
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 
 	"thingward/daemon/auth"
@@ -54,7 +55,7 @@ type Server struct {
 	mux        *http.ServeMux
 	polls      polls
 
-	connections, streams tally
+	connections, streams, bodies tally
 	// parties maps each counted connection to whom it counts against.
 	parties sync.Map
 
@@ -97,7 +98,7 @@ func New(kernel *safety.Kernel, identities *auth.Registry, mcp MCP, config strin
 		"GET /tokens":                                 s.forOwner(s.listTokens),
 		"POST /tokens/{who}":                          s.forOwner(s.issueToken),
 		"DELETE /tokens/{who}":                        s.forOwner(s.revokeTokens),
-		"/":                                           notFound,
+		"/":                                           s.unrouted,
 	} {
 		s.mux.Handle(pattern, s.identified(handle))
 	}
@@ -128,6 +129,23 @@ func ConnContext(ctx context.Context, conn net.Conn) context.Context {
 	return ctx
 }
 
+// unrouted tells a wrong method from a wrong path, which the mux leaves to its last pattern.
+func (s *Server) unrouted(q *request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if _, pattern := s.mux.Handler(&http.Request{Method: method, URL: q.r.URL}); pattern != "/" {
+			allowed = append(allowed, method)
+		}
+	}
+	if allowed == nil {
+		notFound(q)
+		return
+	}
+	list := strings.Join(allowed, ", ")
+	q.w.Header().Set("Allow", list)
+	writeProblem(q.w, http.StatusMethodNotAllowed, safety.Result{Detail: "this path takes only " + list})
+}
+
 func notFound(q *request) {
-	writeProblem(q.w, http.StatusNotFound, safety.Result{Detail: "nothing here answers that method and path; GET /things lists what does"})
+	writeProblem(q.w, http.StatusNotFound, safety.Result{Detail: "nothing here answers that path; GET /things lists what does"})
 }

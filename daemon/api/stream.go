@@ -28,11 +28,18 @@ type eventWriter struct {
 	err     error
 }
 
+// startStream may end q.ctx, which must be read after it.
 func (q *request) startStream() *eventWriter {
 	q.w.Header().Set("Content-Type", EventStream)
-	q.w.Header().Set("Cache-Control", "no-store")
+	q.w.Header()["Cache-Control"] = noStore
 	stream := &eventWriter{w: q.w, control: http.NewResponseController(q.w)}
-	stream.flush()
+	if stream.flush(); q.r.Method == http.MethodHead {
+		// Its client has the whole answer, and may send its next request on this connection.
+		var end context.CancelFunc
+		q.ctx, end = context.WithCancel(q.ctx)
+		end()
+		stream.err = http.ErrBodyNotAllowed
+	}
 	return stream
 }
 
@@ -52,7 +59,7 @@ func (e *eventWriter) write(head string, line []byte) {
 	if e.err == nil {
 		e.buffer = append(append(append(e.buffer[:0], head...), line...), "\n\n"...)
 		_ = e.control.SetWriteDeadline(time.Now().Add(stalled)) // Only a recorder has none.
-		_, e.err = e.w.Write(e.buffer)
+		_, e.err = paced{e.w}.Write(e.buffer)
 	}
 }
 
@@ -126,9 +133,7 @@ func (s *Server) stream(q *request, kind wot.Kind, names ...string) {
 			}
 		})
 	}
-	if stream := q.startStream(); q.r.Method != http.MethodHead {
-		stream.relay(ctx, deliveries, kind, q.accepts(Envelope))
-	}
+	q.startStream().relay(ctx, deliveries, kind, q.accepts(Envelope))
 }
 
 func (e *eventWriter) relay(ctx context.Context, deliveries *queue, kind wot.Kind, whole bool) {

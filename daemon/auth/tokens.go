@@ -35,6 +35,9 @@ type Token struct {
 	Secret string `json:"token,omitempty"`
 }
 
+// ID returns the id of the issued token that has this digest.
+func (d Digest) ID() string { return hex.EncodeToString(d[:4]) }
+
 // MarshalText gives hexadecimal digits.
 func (d Digest) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, d[:]), nil }
 
@@ -51,7 +54,7 @@ func (d *Digest) UnmarshalText(text []byte) error {
 func (r *Registry) Issue(caller string) (Token, error) {
 	secret := tokenPrefix + rand.Text()
 	token := Token{Caller: caller, Created: time.Now().UTC().Truncate(time.Second), Digest: Hash(secret)}
-	token.ID = hex.EncodeToString(token.Digest[:4])
+	token.ID = token.Digest.ID()
 	err := r.change(func(issued []Token) ([]Token, error) {
 		if token.Role, _ = r.roster.Role(caller); token.Role != safety.Client && token.Role != safety.Person {
 			return nil, fmt.Errorf("%w client or person named %q", ErrUnknown, caller)

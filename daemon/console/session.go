@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json/v2"
 	"errors"
 	"fmt"
@@ -207,8 +206,7 @@ func (c *Console) credentials(w http.ResponseWriter, r *http.Request) (token, ma
 
 func (c *Console) signOut(v *api.Visit) {
 	if token, issued := sessionToken(v.HTTP); issued && c.person(token) != nil {
-		digest := auth.Hash(token)
-		if _, err := c.Identities.Revoke(hex.EncodeToString(digest[:4])); err != nil {
+		if _, err := c.Identities.Revoke(auth.Hash(token).ID()); err != nil {
 			api.WriteProblem(v.Writer, http.StatusInternalServerError, safety.Result{Detail: err.Error()})
 			return
 		}

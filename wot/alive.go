@@ -18,9 +18,9 @@ var (
 
 // readAlive runs once all affordances are named, since it may refer to any.
 func (p *tdParser) readAlive(a *Affordance) {
-	node := tdNode{a.terms, a.Place, &p.problems}.get(termAlive)
+	node := p.node(a.terms, a.Place).get(termAlive)
 	for _, f := range a.Forms {
-		switch other := (tdNode{f.Terms, f.Place, &p.problems}).get(termAlive); {
+		switch other := p.node(f.Terms, f.Place).get(termAlive); {
 		case other.value == nil:
 		case node.value == nil:
 			node = other
@@ -46,7 +46,7 @@ func (p *tdParser) readWitness(a *Affordance, node tdNode) *Alive {
 	alive := &Alive{Equals: node.get("equals").value}
 	if maxAge := node.get("max_age"); maxAge.value != nil {
 		var seconds jsonc.Seconds
-		p.problems = append(p.problems, jsonc.DecodeValue(maxAge.value, maxAge.at, &seconds)...)
+		p.problems = append(p.problems, jsonc.DecodeValue(maxAge.value, maxAge.at(), &seconds)...)
 		alive.MaxAge = seconds.Duration()
 	} else if alive.Equals == nil {
 		node.fail(`%s needs "equals" or "max_age": what would show that the source has died?`, termAlive)
@@ -107,11 +107,11 @@ func (p *tdParser) inlineWitness(a *Affordance, node tdNode) *Affordance {
 	form["op"] = string(OpObserve)
 	name := a.Name + Separator + string(a.Kind) + "-alive"
 	witness := &Affordance{
-		Thing: p.thing, Kind: Property, Name: name, Key: name, Place: node.at,
+		Thing: p.thing, Kind: Property, Name: name, Key: name, Place: node.at(),
 		terms: map[string]any{"forms": []any{form}}, unlisted: true,
 	}
-	owner := tdNode{witness.terms, node.at, &p.problems}
-	witness.Forms = []*Form{p.readForm(witness, owner, tdNode{form, node.at, &p.problems})}
+	owner := p.node(witness.terms, witness.Place)
+	witness.Forms = []*Form{p.readForm(witness, owner, p.node(form, witness.Place))}
 	p.declareVariables(witness, owner)
 	return witness
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"thingward/wot/jsonc"
 )
 
 // An excerpt is a TD cut down to one affordance and its witnesses, with what
@@ -119,7 +117,7 @@ func (t *Thing) copyDefinition(key string, into map[string]any) {
 	if definition["scheme"] != "combo" {
 		return
 	}
-	combo := tdNode{definition, t.Place, new(jsonc.Problems)}
+	combo := new(tdParser).node(definition, t.Place)
 	for _, member := range slices.Concat(combo.get("oneOf").words(), combo.get("allOf").words()) {
 		t.copyDefinition(member, into)
 	}

@@ -12,7 +12,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -52,7 +55,7 @@ type Fleet struct {
 type pendingTD struct {
 	file     string
 	data     []byte
-	options  ThingOptions
+	options  *sourceOptions
 	digest   [sha256.Size]byte
 	thing    *Thing
 	problems jsonc.Problems
@@ -129,8 +132,20 @@ func (o FleetOptions) gather(ctx context.Context, sources []Source) (pending []*
 	return pending, problems
 }
 
-func (s Source) pending(file string, data []byte) *pendingTD {
-	return &pendingTD{file: file, data: data, options: ThingOptions{Name: s.Name, Base: s.Base, Access: s.Access}}
+// sourceOptions are those of every TD from one source.
+type sourceOptions struct {
+	ThingOptions
+	digest [sha256.Size]byte
+}
+
+func (s Source) options(location string) *sourceOptions {
+	options := ThingOptions{Name: s.Name, Base: s.Base, Location: location, Access: s.Access}
+	text, _ := json.Marshal(options) // Strings cannot fail.
+	return &sourceOptions{options, sha256.Sum256(text)}
+}
+
+func (o *sourceOptions) pending(file string, data []byte) *pendingTD {
+	return &pendingTD{file: file, data: data, options: o}
 }
 
 func (o FleetOptions) read(source Source) ([]*pendingTD, error) {
@@ -154,10 +169,10 @@ func (o FleetOptions) read(source Source) ([]*pendingTD, error) {
 	if len(files) > MaxThings {
 		return nil, fmt.Errorf("it has more than %d Things", MaxThings)
 	}
-	pending := make([]*pendingTD, len(files))
+	pending, options := make([]*pendingTD, len(files)), source.options("")
 	for i, file := range files {
 		data, err := o.ReadFile(file)
-		if pending[i] = source.pending(file, data); err != nil {
+		if pending[i] = options.pending(file, data); err != nil {
 			pending[i].problems.Add(source.Place, "cannot read a TD: %v", err)
 		}
 	}
@@ -194,15 +209,13 @@ func (o FleetOptions) fetch(ctx context.Context, source Source) ([]*pendingTD, e
 		return nil, err
 	}
 	if !source.listing() {
-		td := source.pending(source.label(), document.Data)
-		td.options.Location = document.URL
-		return []*pendingTD{td}, nil
+		return []*pendingTD{source.options(document.URL).pending(source.label(), document.Data)}, nil
 	}
 	var members []json.RawMessage
 	if json.Unmarshal(document.Data, &members) != nil {
 		return nil, errors.New("it gave no list of TDs")
 	}
-	pending := make([]*pendingTD, len(members))
+	pending, options := make([]*pendingTD, len(members)), source.options("")
 	for i, data := range members {
 		var head struct{ ID, Title string }
 		_ = json.Unmarshal(data, &head) // The parser reports what is wrong.
@@ -212,31 +225,37 @@ func (o FleetOptions) fetch(ctx context.Context, source Source) ([]*pendingTD, e
 		if label == "" {
 			label = cleanName(head.Title)
 		}
-		pending[i] = source.pending(strings.TrimSuffix(source.label(), "/")+"/"+label, data)
+		pending[i] = options.pending(strings.TrimSuffix(source.label(), "/")+"/"+label, data)
 	}
 	return pending, nil
 }
 
 func parseAll(pending []*pendingTD, previous *Fleet) {
-	var parsers errgroup.Group
-	parsers.SetLimit(runtime.GOMAXPROCS(0))
-	for _, td := range pending {
-		if len(td.problems) > 0 {
-			continue
-		}
-		hash := sha256.New()
-		_ = json.NewEncoder(hash).Encode([]any{td.file, td.options}) // Strings cannot fail.
-		hash.Write(td.data)
-		hash.Sum(td.digest[:0])
-		if previous != nil {
-			td.thing = previous.parsed[td.digest]
-		}
-		if td.thing == nil {
-			parsers.Go(func() error {
-				td.thing, td.problems = ParseThing(td.file, td.data, td.options)
-				return nil
-			})
-		}
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), len(pending)) {
+		workers.Go(func() {
+			var parser Parser
+			for i := next.Add(1) - 1; i < int64(len(pending)); i = next.Add(1) - 1 {
+				pending[i].parse(&parser, previous)
+			}
+		})
 	}
-	_ = parsers.Wait() // Each TD keeps its own problems.
+	workers.Wait()
+}
+
+func (td *pendingTD) parse(parser *Parser, previous *Fleet) {
+	if len(td.problems) > 0 {
+		return
+	}
+	hash := sha256.New()
+	hash.Write(td.options.digest[:])
+	hash.Write(strconv.AppendQuote(nil, td.file))
+	hash.Write(td.data)
+	if hash.Sum(td.digest[:0]); previous != nil {
+		td.thing = previous.parsed[td.digest]
+	}
+	if td.thing == nil {
+		td.thing, td.problems = parser.Parse(td.file, td.data, td.options.ThingOptions)
+	}
 }

@@ -214,3 +214,40 @@ func BenchmarkLoadFleet(b *testing.B) {
 		options.Previous = fleet
 	}
 }
+
+func TestAParserGivesWhatParsingEachAloneWould(t *testing.T) {
+	var parser wot.Parser
+	tell := func(thing *wot.Thing, problems jsonc.Problems) string {
+		if thing == nil {
+			return problems.Error()
+		}
+		var told strings.Builder
+		for a := range thing.Affordances() {
+			fmt.Fprintln(&told, a.Place, a.Forms[0].Place, behaviour(a, 2), string(a.Excerpt()), a.Data.JSON(), a.Arguments.JSON())
+		}
+		return told.String()
+	}
+	check := func(file string, td []byte) {
+		for _, text := range []string{string(td), "\n" + string(td)} { // The second finds all its parts known, on other lines.
+			got, want := tell(parser.Parse(file, []byte(text), wot.ThingOptions{})), tell(wot.ParseThing(file, []byte(text), wot.ThingOptions{}))
+			if got != want {
+				t.Errorf("%s gives\n%s\nand alone\n%s", file, got, want)
+			}
+		}
+	}
+	for _, edit := range [][2]string{{"", ""}, {`"maximum": 3`, `"maximum": "3"`}, {`"maxLength": 9`, `"maxLength": 1e999`}, {`"note"`, `"description"`}} {
+		check("valve.json", []byte(strings.Replace(valveTD, edit[0], edit[1], 1)))
+	}
+	for _, file := range corpusFiles(t, "td/*/*.json") {
+		check(file, fileBytes(t, file))
+	}
+}
+
+func TestThingsOfOneMakeShareTheirSchemas(t *testing.T) {
+	var parser wot.Parser
+	first, _ := parser.Parse("a.json", []byte(valveTD), wot.ThingOptions{})
+	second, _ := parser.Parse("b.json", []byte(strings.Replace(valveTD, "http://a/", "http://b/", 1)), wot.ThingOptions{})
+	if a, b := first.Actions[0], second.Actions[0]; a.Arguments != b.Arguments || a.Forms[0].Href == b.Forms[0].Href {
+		t.Errorf("the schemas are %p and %p, and the hrefs %s and %s", a.Arguments, b.Arguments, a.Forms[0].Href, b.Forms[0].Href)
+	}
+}

@@ -54,7 +54,7 @@ func (p *tdParser) readForm(a *Affordance, owner, node tdNode) *Form {
 		Terms:        node.object(),
 		ContentType:  cmp.Or(node.get("contentType").text(), typeJSON),
 		Subprotocol:  node.get("subprotocol").text(),
-		Place:        node.at,
+		Place:        node.at(),
 		Security:     p.security,
 		securityKeys: p.securityKeys,
 	}

@@ -42,6 +42,7 @@ type ThingOptions struct {
 
 // tdParser holds what is needed while one TD is read.
 type tdParser struct {
+	shared    *Parser
 	thing     *Thing
 	problems  jsonc.Problems
 	base      string
@@ -55,20 +56,9 @@ type tdParser struct {
 	forms        int
 }
 
-// ParseThing reads a TD of version 1.0 or 1.1, without using the network. It
-// returns either a Thing or every problem that it found.
-func ParseThing(file string, data []byte, options ThingOptions) (*Thing, jsonc.Problems) {
-	value, at, problems := jsonc.Parse(file, data)
-	if len(problems) > 0 {
-		return nil, problems
-	}
-	return ThingOf(value, at, options)
-}
-
-// ThingOf is [ParseThing] for JSON that is parsed already. The Thing keeps parts of value.
-func ThingOf(value any, at jsonc.Place, options ThingOptions) (*Thing, jsonc.Problems) {
-	p := &tdParser{thing: &Thing{Access: options.Access, Place: at}}
-	if root := (tdNode{value, at, &p.problems}); p.isTD(root) {
+func readTD(shared *Parser, value any, at jsonc.Place, options ThingOptions) (*Thing, jsonc.Problems) {
+	p := &tdParser{shared: shared, thing: &Thing{Access: options.Access, Place: at}}
+	if root := p.node(value, at); p.isTD(root) {
 		p.readThing(root, options)
 		p.nameThing(root, at.File(), options.Name)
 	}
@@ -150,7 +140,7 @@ func checkContext(context tdNode) {
 }
 
 func (p *tdParser) readAffordance(kind Kind, key string, node tdNode) *Affordance {
-	a := &Affordance{Thing: p.thing, Kind: kind, Key: key, Place: node.at}
+	a := &Affordance{Thing: p.thing, Kind: kind, Key: key, Place: node.at()}
 	if a.terms = node.object(); a.terms == nil {
 		if node.value == nil {
 			node.fail("%s %q must be an object", kind, key)
@@ -194,7 +184,7 @@ func (p *tdParser) readProperty(a *Affordance, node tdNode) {
 	for _, term := range []string{"forms", "uriVariables", "observable", termAlive, termApproval} {
 		delete(own, term)
 	}
-	data := tdNode{own, node.at, &p.problems}
+	data := p.node(own, a.Place)
 	a.Data = data.schema()
 	if a.offers(OpWrite) {
 		a.readArguments(OpWrite, data, a.Data)

@@ -28,20 +28,36 @@ var servedTerms = []string{"tw:guards", "tw:input"}
 // report a value of the wrong type and give the zero value, so that reading
 // goes on and every problem is found at once.
 type tdNode struct {
-	value    any
-	at       jsonc.Place
-	problems *jsonc.Problems
+	value  any
+	parser *tdParser
+	// It stands at place or, if isMember, at that member of place. Most nodes are
+	// never asked where they are, and so cost no allocation.
+	place    jsonc.Place
+	member   string
+	isMember bool
 }
 
-func (n tdNode) fail(format string, args ...any) { n.problems.Add(n.at, format, args...) }
+func (p *tdParser) node(value any, at jsonc.Place) tdNode {
+	return tdNode{value: value, parser: p, place: at}
+}
+
+func (n tdNode) at() jsonc.Place {
+	if n.isMember {
+		return n.place.At(n.member)
+	}
+	return n.place
+}
+
+func (n tdNode) fail(format string, args ...any) { n.parser.problems.Add(n.at(), format, args...) }
 
 func (n tdNode) get(name string) tdNode {
 	members, _ := n.value.(map[string]any)
 	value, present := members[name]
 	if !present {
-		return tdNode{nil, n.at, n.problems}
+		n.value = nil
+		return n
 	}
-	return tdNode{value, n.at.At(name), n.problems}
+	return tdNode{value, n.parser, n.at(), name, true}
 }
 
 func expect[T any](n tdNode, what string) T {
@@ -65,7 +81,7 @@ func (n tdNode) words() []string {
 	for i, item := range expect[[]any](n, "a string or a list of strings") {
 		word, ok := item.(string)
 		if !ok {
-			n.problems.Add(n.at.At(i), "must be a string")
+			n.parser.node(item, n.at().At(i)).fail("must be a string")
 			continue
 		}
 		words = append(words, word)
@@ -76,8 +92,14 @@ func (n tdNode) words() []string {
 // members yields an object's members in order of name.
 func (n tdNode) members() iter.Seq2[string, tdNode] {
 	return func(yield func(string, tdNode) bool) {
-		for _, name := range slices.Sorted(maps.Keys(n.object())) {
-			if !yield(name, n.get(name)) {
+		object := n.object()
+		if len(object) == 0 {
+			return
+		}
+		names, at := slices.AppendSeq(make([]string, 0, len(object)), maps.Keys(object)), n.at()
+		slices.Sort(names)
+		for _, name := range names {
+			if !yield(name, n.parser.node(object[name], at.At(name))) {
 				return
 			}
 		}
@@ -89,7 +111,7 @@ func (n tdNode) items(noun string) iter.Seq[tdNode] {
 	return func(yield func(tdNode) bool) {
 		n.needSome(noun)
 		for i, value := range expect[[]any](n, "a list") {
-			item := tdNode{value, n.at.At(i), n.problems}
+			item := n.parser.node(value, n.at().At(i))
 			if _, ok := value.(map[string]any); !ok {
 				item.fail("a %s must be an object", noun)
 			} else if !yield(item) {
@@ -118,8 +140,8 @@ func (n tdNode) schema() *Schema {
 		return nil
 	}
 	n.checkExtensions()
-	schema, problems := DataSchema(n.value, n.at)
-	*n.problems = append(*n.problems, problems...)
+	schema, problems := n.parser.shared.schema(n)
+	n.parser.problems = append(n.parser.problems, problems...)
 	return schema
 }
 

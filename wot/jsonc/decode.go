@@ -24,7 +24,7 @@ type Unmarshaler interface {
 
 // Decode parses a file's content and stores it as [DecodeValue] does.
 func Decode(file string, data []byte, into any) (Place, Problems) {
-	value, root, problems, readable := parse(file, data)
+	value, root, problems, readable := parse(file, data, ParseStrict)
 	if readable {
 		problems = append(problems, DecodeValue(value, root, into)...)
 		problems.Sort()

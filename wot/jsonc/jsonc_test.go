@@ -200,3 +200,21 @@ func FuzzCommentsChangeNothing(f *testing.F) {
 		}
 	})
 }
+
+func FuzzSharingChangesNothing(f *testing.F) {
+	for _, seed := range []string{
+		` {"a": [1, -0, 9007199254740993, "\u00e9\"", {}, [], null], "\u0062\\": {"a": true}, "c": {"a": true}} `,
+		`{"a": 1, "\u0061": 2}`, `[1e999]`, `"\ud800"`, `[1,]`, `[] []`, ` 7 `, ` "a" `, "[\n{ }\t,false\r]",
+	} {
+		f.Add([]byte(seed))
+	}
+	var sharer jsonc.Sharer
+	f.Fuzz(func(t *testing.T, data []byte) {
+		want, _, wantProblems := jsonc.Parse("f", data)
+		for range 2 {
+			if got, _, problems := sharer.Parse("f", data); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(problems, wantProblems) {
+				t.Fatalf("got %#v, %v; want %#v, %v", got, problems, want, wantProblems)
+			}
+		}
+	})
+}

@@ -27,11 +27,12 @@ const (
 // Parse reads a file's content. If there are problems the value is nil or
 // incomplete. Places keep data, so the caller must not change it afterwards.
 func Parse(file string, data []byte) (value any, root Place, problems Problems) {
-	value, root, problems, _ = parse(file, data)
+	value, root, problems, _ = parse(file, data, ParseStrict)
 	return value, root, problems
 }
 
-func parse(file string, data []byte) (value any, root Place, problems Problems, readable bool) {
+// parse tries the text as plain JSON first, with parsePlain.
+func parse(file string, data []byte, parsePlain func([]byte) (any, error)) (value any, root Place, problems Problems, readable bool) {
 	d := &document{file: file, text: Plain(data)}
 	root = Place{document: d}
 	cause := unreadable(d.text)
@@ -48,7 +49,7 @@ func parse(file string, data []byte) (value any, root Place, problems Problems, 
 		return nil, root, Problems{problem}, false
 	}
 	// Most files are plain JSON, which needs no syntax tree.
-	if value, err := ParseStrict(d.text); err == nil {
+	if value, err := parsePlain(d.text); err == nil {
 		return value, root, nil, true
 	}
 	tree, problems := d.syntaxTree()

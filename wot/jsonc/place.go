@@ -23,14 +23,27 @@ func Whole(name string) Place { return Place{document: &document{file: name}} }
 // A step is the last member name or index of a path. Paths share their starts.
 type step struct {
 	parent *step
-	key    any
+	key    key
 }
+
+// A key is a member's name or, with an index that is not negative, a list's item.
+type key struct {
+	name  string
+	index int
+}
+
+func named(name string) key { return key{name, -1} }
 
 // At returns the place beneath p that member names (string) and indexes (int)
 // lead to. A path that the file lacks locates at its nearest ancestor.
 func (p Place) At(path ...any) Place {
-	for _, key := range path {
-		p.step = &step{p.step, key}
+	for _, part := range path {
+		switch part := part.(type) {
+		case string:
+			p.step = &step{p.step, named(part)}
+		case int:
+			p.step = &step{p.step, key{index: part}}
+		}
 	}
 	return p
 }
@@ -66,8 +79,8 @@ func (p Place) subject() string {
 	if p.step == nil {
 		return "the top level"
 	}
-	if name, ok := p.step.key.(string); ok {
-		return fmt.Sprintf("%.60q", name)
+	if key := p.step.key; key.index < 0 {
+		return fmt.Sprintf("%.60q", key.name)
 	}
 	return "each entry of " + Place{step: p.step.parent}.subject()
 }
@@ -83,7 +96,7 @@ type document struct {
 
 type node struct {
 	line, column int
-	children     map[any]*node
+	children     map[key]*node
 }
 
 func (d *document) outline() *node {
@@ -135,15 +148,15 @@ func (c *cursor) outline(value *hujson.Value, start int) *node {
 	n := &node{line: c.line, column: c.column}
 	switch v := value.Value.(type) {
 	case *hujson.Object:
-		n.children = make(map[any]*node, len(v.Members))
+		n.children = make(map[key]*node, len(v.Members))
 		for i := range v.Members {
 			member := &v.Members[i]
-			n.children[memberName(member)] = c.outline(&member.Value, member.Name.StartOffset)
+			n.children[named(memberName(member))] = c.outline(&member.Value, member.Name.StartOffset)
 		}
 	case *hujson.Array:
-		n.children = make(map[any]*node, len(v.Elements))
+		n.children = make(map[key]*node, len(v.Elements))
 		for i := range v.Elements {
-			n.children[i] = c.outline(&v.Elements[i], v.Elements[i].StartOffset)
+			n.children[key{index: i}] = c.outline(&v.Elements[i], v.Elements[i].StartOffset)
 		}
 	}
 	return n

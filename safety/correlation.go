@@ -26,7 +26,7 @@ func (k *Kernel) claim(ctx context.Context, c *call) (first Result, repeated boo
 	}
 	fingerprint, key := k.fingerprint(c), claimKey{c.Caller, c.Correlation}
 	k.mu.Lock()
-	running, stored := k.claims[key], k.ledger.answerTo(c.Caller, c.Correlation)
+	running, stored := k.claims[key], k.ledger.Answers[c.Caller].to(c.Correlation)
 	if running == nil && stored == nil {
 		c.claim, k.claims[key] = claim{fingerprint: fingerprint, finished: make(chan struct{})}, c
 	}

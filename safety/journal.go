@@ -2,6 +2,8 @@ package safety
 
 import (
 	"encoding/json"
+	jsonv2 "encoding/json/v2"
+	"io"
 	"time"
 
 	"thingward/safety/record"
@@ -184,9 +186,5 @@ func (k *Kernel) checkpoint() error {
 	k.mu.Lock()
 	seq, snapshot := k.log.Last(), k.ledger.snapshot()
 	k.mu.Unlock()
-	state, err := json.Marshal(snapshot)
-	if err != nil {
-		return err
-	}
-	return k.log.Checkpoint(seq, state)
+	return k.log.Checkpoint(seq, func(w io.Writer) error { return jsonv2.MarshalWrite(w, snapshot, json.DefaultOptionsV1()) })
 }

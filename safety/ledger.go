@@ -11,12 +11,6 @@ import (
 	"thingward/wot"
 )
 
-const (
-	// A caller's correlation ids are remembered for this long, up to this many.
-	correlationAge   = 24 * time.Hour
-	correlationCount = 10_000
-)
-
 // A ledger is the state that outlasts the process. It changes by apply, and
 // otherwise only forgets what no longer matters.
 type ledger struct {
@@ -56,26 +50,6 @@ type running struct {
 	Handle string `json:"handle,omitempty"`
 }
 
-type answers struct {
-	// Oldest lists the answers in order of arrival; Dropped came before them.
-	Oldest  []*answer `json:"oldest"`
-	dropped int
-	index   map[string]int
-}
-
-// An answer never changes, so that a checkpoint can be written without the lock.
-type answer struct {
-	Correlation string          `json:"correlation"`
-	Fingerprint string          `json:"fingerprint"`
-	At          time.Duration   `json:"at"`
-	Call        string          `json:"call"`
-	Outcome     Outcome         `json:"outcome"`
-	Code        Code            `json:"code,omitempty"`
-	Detail      string          `json:"detail,omitempty"`
-	Output      json.RawMessage `json:"output,omitempty"`
-	Running     bool            `json:"running,omitempty"`
-}
-
 func newLedger() *ledger {
 	return &ledger{
 		Format: record.Format, Meters: map[string]*meter{}, Spent: map[string]spent{},
@@ -86,10 +60,7 @@ func newLedger() *ledger {
 func (l *ledger) Restore(checkpoint []byte) error {
 	err := json.Unmarshal(checkpoint, l)
 	for _, a := range l.Answers {
-		a.index = make(map[string]int, len(a.Oldest))
-		for i, one := range a.Oldest {
-			a.index[one.Correlation] = i
-		}
+		a.reindex()
 	}
 	return err
 }
@@ -188,32 +159,8 @@ func (l *ledger) remember(e *record.Entry, outcome Outcome, detail string) {
 		a = &answers{index: map[string]int{}}
 		l.Answers[e.Caller] = a
 	}
-	latest := &answer{e.Correlation, e.Fingerprint, e.Clock, e.Call, outcome, Code(e.Code), detail, e.Output,
-		e.Running && e.Kind == record.Outcome}
-	if i, known := a.index[e.Correlation]; known {
-		a.Oldest[i-a.dropped] = latest
-		return
-	}
-	a.index[e.Correlation] = a.dropped + len(a.Oldest)
-	a.Oldest = append(a.Oldest, latest)
-	a.forget(e.Clock)
-}
-
-func (a *answers) forget(now time.Duration) {
-	for len(a.Oldest) > correlationCount || len(a.Oldest) > 0 && now-a.Oldest[0].At > correlationAge {
-		delete(a.index, a.Oldest[0].Correlation)
-		a.Oldest[0] = nil
-		a.Oldest, a.dropped = a.Oldest[1:], a.dropped+1
-	}
-}
-
-func (l *ledger) answerTo(caller, correlation string) *answer {
-	if a := l.Answers[caller]; a != nil {
-		if i, known := a.index[correlation]; known {
-			return a.Oldest[i-a.dropped]
-		}
-	}
-	return nil
+	a.put(&answer{e.Correlation, e.Fingerprint, e.Clock, e.Call, outcome, Code(e.Code), detail, e.Output,
+		e.Running && e.Kind == record.Outcome})
 }
 
 // snapshot returns a copy that later changes do not touch.

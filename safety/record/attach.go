@@ -41,7 +41,7 @@ func (l *Log) storeAttachment(name string, data []byte) error {
 	if err := f.Disk.MakeDir(f.path(attachmentDir)); err != nil {
 		return err
 	}
-	return f.replace(f.path(attachmentDir, name), data)
+	return f.replace(f.path(attachmentDir, name), contentOf(data))
 }
 
 // Attachment returns what Attach stored, having checked it against its digest.

@@ -1,8 +1,15 @@
 package record
 
 import (
+	"bufio"
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"strconv"
 )
@@ -18,7 +25,28 @@ type checkpoint struct {
 	// Synced and Head name the last entry that was durable at the time.
 	Synced uint64 `json:"synced"`
 	Head   string `json:"head"`
-	State  []byte `json:"state"`
+	// State is set only in one that was read.
+	State []byte `json:"state,omitempty"`
+}
+
+// sealedWith is [sealed] for a checkpoint whose state is written as it is encoded. That
+// may be megabytes, and each copy of it would count in the daemon's peak of memory.
+func (c checkpoint) sealedWith(state content) content {
+	return func(file io.Writer) error {
+		head, err := json.Marshal(c)
+		if err != nil {
+			return err
+		}
+		sum := sha256.New()
+		body := bufio.NewWriterSize(io.MultiWriter(file, sum), 64<<10) // It keeps its first error for Flush.
+		_, _ = body.Write(append(head[:len(head)-1], `,"state":"`...))
+		text := base64.NewEncoder(base64.StdEncoding, body)
+		if err := cmp.Or(state(text), text.Close(), body.WriteByte('"'), body.Flush()); err != nil {
+			return err
+		}
+		_, err = file.Write(appendSeal(nil, digest(hex.AppendEncode(nil, sum.Sum(nil)))))
+		return err
+	}
 }
 
 func (c checkpoint) anchor() link {
@@ -74,7 +102,7 @@ func (l *Log) askForCheckpoint() {
 
 // Checkpoint durably stores the state as of entry seq. Then it removes the oldest
 // segments that this covers, until the record fits its cap.
-func (l *Log) Checkpoint(seq uint64, state []byte) error {
+func (l *Log) Checkpoint(seq uint64, state func(io.Writer) error) error {
 	l.checkpointing.enter()
 	defer l.checkpointing.leave()
 	if seq < l.checkpoint.Seq {
@@ -93,15 +121,10 @@ func (l *Log) Checkpoint(seq uint64, state []byte) error {
 	if err != nil {
 		return err
 	}
-	next := checkpoint{Format, l.checkpoint.Generation + 1, seq, oldest, synced.seq, string(synced.hash[:]), state}
-	data, err := sealed(next)
-	if err != nil {
+	next := checkpoint{Format, l.checkpoint.Generation + 1, seq, oldest, synced.seq, string(synced.hash[:]), nil}
+	if err := l.folder.replace(l.folder.checkpointPath(next.Generation), next.sealedWith(state)); err != nil {
 		return err
 	}
-	if err := l.folder.replace(l.folder.checkpointPath(next.Generation), data); err != nil {
-		return err
-	}
-	next.State = nil
 	l.checkpoint = next
 	for _, name := range surplus {
 		if err := l.folder.Disk.Remove(l.folder.path(name.String())); err != nil {

@@ -39,7 +39,7 @@ func work(options record.Options, p *promises) {
 				p.synced = e.Seq
 			}
 		case 16, 22:
-			err = l.Checkpoint(e.Seq-1, []byte(strconv.FormatUint(e.Seq-1, 10)))
+			err = l.Checkpoint(e.Seq-1, stateOf(strconv.FormatUint(e.Seq-1, 10)))
 		case 17, 19:
 			p.free = false
 			err = l.SetLatch(record.Latch{Set: true, Reason: strconv.Itoa(i)})
@@ -159,7 +159,7 @@ func TestDamageIsNamedAndTheLogGoesOn(t *testing.T) {
 			disk := recordtest.New(1)
 			l, _ := open(t, small(disk))
 			add(t, l, 18)
-			must(t, l.Checkpoint(12, []byte("state")))
+			must(t, l.Checkpoint(12, stateOf("state")))
 			add(t, l, 2)
 			wantSound(t, disk, 20)
 			disk = disk.Kill()
@@ -180,7 +180,7 @@ func TestDamageIsNamedAndTheLogGoesOn(t *testing.T) {
 					t.Fatalf("lost is %v: %q", r.Lost, r.Repairs)
 				}
 			}
-			must(t, l.Checkpoint(l.Last(), []byte("later")))
+			must(t, l.Checkpoint(l.Last(), stateOf("later")))
 			add(t, l, 2)
 			disk = disk.PowerCut()
 			if _, r := open(t, small(disk)); r.Lost || len(r.Entries) != 2 || r.Entries[0].Seq <= 18 {

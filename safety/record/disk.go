@@ -121,14 +121,26 @@ func (f Folder) read(name string, buf []byte) ([]byte, error) {
 	return buf[:n], errors.Join(err, file.Close())
 }
 
-// writeTail durably makes data the end of a file, from offset on.
-func (f Folder) writeTail(name string, offset int64, data []byte) error {
+// A content writes itself, so that a large one need not be in memory.
+type content = func(io.Writer) error
+
+func contentOf(data []byte) content {
+	return func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}
+}
+
+// writeTail durably makes some content the end of a file, from offset on.
+func (f Folder) writeTail(name string, offset int64, write content) error {
 	file, err := f.Disk.Open(name, true)
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(data, offset); err == nil {
-		err = file.Truncate(offset + int64(len(data)))
+	tail := io.NewOffsetWriter(file, offset)
+	if err = write(tail); err == nil {
+		written, _ := tail.Seek(0, io.SeekCurrent) // It cannot fail.
+		err = file.Truncate(offset + written)
 	}
 	if err == nil {
 		err = file.Sync()
@@ -137,9 +149,9 @@ func (f Folder) writeTail(name string, offset int64, data []byte) error {
 }
 
 // replace durably sets a file's content, all or nothing.
-func (f Folder) replace(name string, data []byte) error {
+func (f Folder) replace(name string, write content) error {
 	draft := name + ".tmp"
-	if err := f.writeTail(draft, 0, data); err != nil {
+	if err := f.writeTail(draft, 0, write); err != nil {
 		_ = f.Disk.Remove(draft) // Only to free space: the next attempt overwrites it.
 		return err
 	}

@@ -105,10 +105,10 @@ func (l *Log) storeLatch(latch Latch) error {
 		return err
 	}
 	if _, err := f.Disk.Size(f.latchPath()); err != nil && !latch.Set {
-		return f.replace(f.latchPath(), data) // A crash during the first start is no stop.
+		return f.replace(f.latchPath(), contentOf(data)) // A crash during the first start is no stop.
 	}
 	// Sync the name even if the write fails: an empty file counts as set.
-	return errors.Join(f.writeTail(f.latchPath(), 0, data), f.Disk.SyncDir(f.Dir))
+	return errors.Join(f.writeTail(f.latchPath(), 0, contentOf(data)), f.Disk.SyncDir(f.Dir))
 }
 
 func (f Folder) syncLatch() error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -31,6 +32,13 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func stateOf(text string) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.WriteString(w, text)
+		return err
 	}
 }
 
@@ -97,7 +105,7 @@ func TestRealFilesArePrivateAndReopen(t *testing.T) {
 		t.Fatalf("a new record has %+v", recovery)
 	}
 	add(t, l, 20)
-	must(t, l.Checkpoint(17, []byte("state")))
+	must(t, l.Checkpoint(17, stateOf("state")))
 	latch := record.Latch{Set: true, By: "alice", Reason: "smoke"}
 	must(t, l.SetLatch(latch))
 	plan, err := l.Attach([]byte("plan"))
@@ -321,11 +329,11 @@ func TestCapRemovesOnlyWhatACheckpointCovers(t *testing.T) {
 	default:
 		t.Fatal("no checkpoint is due")
 	}
-	must(t, l.Checkpoint(30, []byte("a")))
+	must(t, l.Checkpoint(30, stateOf("a")))
 	if report := verify(t, disk); report.First == 1 || report.First > 31 {
 		t.Fatalf("got %+v", report)
 	}
-	must(t, l.Checkpoint(100, []byte("b")))
+	must(t, l.Checkpoint(100, stateOf("b")))
 	if report := verify(t, disk); report.Segments < 2 || report.Segments > 4 || len(report.Problems) > 0 {
 		t.Fatalf("got %+v", report)
 	}
@@ -368,7 +376,7 @@ func TestNewerStateInACheckpointIsRefusedBeforeAnyRepair(t *testing.T) {
 	disk := recordtest.New(1)
 	l, _ := open(t, small(disk))
 	add(t, l, 1)
-	must(t, l.Checkpoint(1, []byte(`{"format":2}`)))
+	must(t, l.Checkpoint(1, stateOf(`{"format":2}`)))
 	must(t, l.Close())
 	disk.WriteFile(firstSegment, append(disk.ReadFile(firstSegment), "torn"...))
 	steps := disk.Steps()
@@ -428,7 +436,7 @@ func TestConcurrentWritersAndAVerifierAgree(t *testing.T) {
 	}
 	writers.Go(func() {
 		for range 50 {
-			if err := l.Checkpoint(l.Last(), nil); err != nil {
+			if err := l.Checkpoint(l.Last(), stateOf("")); err != nil {
 				t.Error(err)
 			}
 		}
@@ -473,7 +481,7 @@ func filled(b *testing.B, behind uint64) string {
 			must(b, l.Synced(e.Seq))
 		}
 	}
-	must(b, errors.Join(l.Checkpoint(e.Seq-behind, nil), l.Close()))
+	must(b, errors.Join(l.Checkpoint(e.Seq-behind, stateOf("")), l.Close()))
 	return state
 }
 

@@ -181,10 +181,10 @@ func (l *Log) setAside(r *Recovery, name segmentName, data []byte, offset int64)
 		if offset == 0 {
 			return f.move(path, aside)
 		}
-		if err := f.replace(aside, torn); err != nil {
+		if err := f.replace(aside, contentOf(torn)); err != nil {
 			return err
 		}
-		return f.writeTail(path, offset, nil)
+		return f.writeTail(path, offset, contentOf(nil))
 	})
 }
 
@@ -215,7 +215,7 @@ func (l *Log) resume(w *walk) {
 			l.repairs = append(l.repairs, func() error { return f.finishDraft(s.name) })
 		}
 	}
-	l.repairs = append(l.repairs, func() error { return f.replace(f.path(name.String()), header) })
+	l.repairs = append(l.repairs, func() error { return f.replace(f.path(name.String()), contentOf(header)) })
 	size := int64(len(header))
 	l.open = []*segment{{name: name, base: size, written: size, synced: size}}
 	l.written, l.synced = l.last, link{hash: origin}

@@ -1,31 +1,31 @@
 package sim
 
 import (
+	"bytes"
 	"context"
-	"errors"
+	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
-	"github.com/plgd-dev/go-coap/v3/message/pool"
-	"github.com/plgd-dev/go-coap/v3/mux"
-	coapnet "github.com/plgd-dev/go-coap/v3/net"
-	"github.com/plgd-dev/go-coap/v3/options"
-	"github.com/plgd-dev/go-coap/v3/udp"
+	"github.com/plgd-dev/go-coap/v3/udp/coder"
 )
 
 const (
 	reportPeriod = 500 * time.Millisecond
 	maxObservers = 16
+	maxDatagram  = 1280
+	maxOptions   = 16
 )
 
-// A tank serves its sensors and its valve over CoAP.
+// A tank serves its sensors and its valve over CoAP. It uses only go-coap's codec: that
+// library's server would link a second DTLS into every daemon.
 type tank struct {
-	plant *plant
+	plant  *plant
+	socket net.PacketConn
 
 	mu sync.Mutex
 	// observers of the temperature, oldest first. The oldest makes room.
@@ -34,79 +34,103 @@ type tank struct {
 }
 
 type observer struct {
-	conn  mux.Conn
-	token string
+	address net.Addr
+	token   string
 }
 
 func (c *Cell) serveCoAP() error {
-	listener, err := coapnet.NewListenUDP("udp4", anyLoopbackPort)
+	socket, err := net.ListenPacket("udp4", anyLoopbackPort)
 	if err != nil {
 		return err
 	}
-	t, routes := &tank{plant: c.plant}, mux.NewRouter()
-	routes.HandleFunc("/temp", t.temp)
-	routes.HandleFunc("/level", func(w mux.ResponseWriter, _ *mux.Message) {
-		_ = w.SetResponse(codes.Content, message.AppJSON, decimal(c.plant.look().Level)) // It fails only if no answer is wanted.
-	})
-	routes.HandleFunc("/drain", t.drain)
+	t := &tank{plant: c.plant, socket: socket}
 	ctx, cancel := context.WithCancel(context.Background())
-	server := udp.NewServer(options.WithMux(routes), options.WithContext(ctx), options.WithErrors(func(error) {}))
-	c.hosts["coap"] = listener.LocalAddr().String()
+	c.hosts["coap"] = socket.LocalAddr().String()
 	c.closers = append(c.closers, func() error {
 		cancel()
-		server.Stop()
-		if err := listener.Close(); !errors.Is(err, coapnet.ErrListenerIsClosed) {
-			return err
-		}
-		return nil
+		return socket.Close()
 	})
-	c.running.Go(func() { _ = server.Serve(listener) }) // It ends only by Stop.
+	c.running.Go(t.serve)
 	c.running.Go(func() { every(ctx, reportPeriod, t.notify) })
 	return nil
 }
 
-func decimal(x float64) *strings.Reader {
-	return strings.NewReader(strconv.FormatFloat(x, 'f', -1, 64))
-}
-
-func (t *tank) drain(w mux.ResponseWriter, r *mux.Message) {
-	code := codes.MethodNotAllowed
-	if r.Code() == codes.POST {
-		code = codes.Changed
-		t.plant.change(func(s *PlantState) { s.Level = 0 })
+// serve ends when the socket is closed.
+func (t *tank) serve() {
+	for datagram := make([]byte, maxDatagram); ; {
+		size, from, err := t.socket.ReadFrom(datagram)
+		if err != nil {
+			return
+		}
+		request := message.Message{Options: make(message.Options, 0, maxOptions)}
+		_, err = coder.DefaultCoder.Decode(bytes.Clone(datagram[:size]), &request)
+		if err != nil || request.Type != message.Confirmable && request.Type != message.NonConfirmable {
+			continue
+		}
+		reply := t.answer(request, from)
+		if reply.Type, reply.MessageID, reply.Token = request.Type, request.MessageID, request.Token; request.Code == codes.Empty {
+			reply.Type, reply.Code = message.Reset, codes.Empty // the answer to a ping
+		} else if request.Type == message.Confirmable {
+			reply.Type = message.Acknowledgement
+		}
+		t.send(reply, from)
 	}
-	_ = w.SetResponse(code, message.TextPlain, nil) // It fails only if no answer is wanted.
 }
 
-func (t *tank) temp(w mux.ResponseWriter, r *mux.Message) {
+func (t *tank) answer(request message.Message, from net.Addr) message.Message {
+	switch path, _ := request.Options.Path(); { // No path is found nowhere.
+	case path == "/temp":
+		return t.temp(request, observer{from, string(request.Token)})
+	case path == "/level":
+		return reading(t.plant.look().Level)
+	case path != "/drain":
+		return message.Message{Code: codes.NotFound}
+	case request.Code != codes.POST:
+		return message.Message{Code: codes.MethodNotAllowed}
+	}
+	t.plant.change(func(s *PlantState) { s.Level = 0 })
+	return message.Message{Code: codes.Changed}
+}
+
+func (t *tank) send(m message.Message, to net.Addr) {
+	datagram := make([]byte, maxDatagram)
+	if size, err := coder.DefaultCoder.Encode(m, datagram); err == nil {
+		_, _ = t.socket.WriteTo(datagram[:size], to) // A datagram may be lost anyway.
+	}
+}
+
+func reading(x float64) message.Message {
+	return message.Message{
+		Code: codes.Content, Payload: strconv.AppendFloat(nil, x, 'f', -1, 64),
+		Options: message.Options{{ID: message.ContentFormat, Value: []byte{byte(message.AppJSON)}}},
+	}
+}
+
+func (t *tank) temp(request message.Message, asker observer) message.Message {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	asker := observer{w.Conn(), string(r.Token())}
 	t.observers = slices.DeleteFunc(t.observers, func(o observer) bool { return o.token == asker.token })
-	_ = w.SetResponse(codes.Content, message.AppJSON, decimal(t.plant.look().Temp)) // It fails only if no answer is wanted.
-	if cancels, err := r.Options().Observe(); err == nil && cancels == 0 {
-		t.observers = append(t.observers[max(0, len(t.observers)+1-maxObservers):], asker)
-		t.numberLocked(w.Message())
+	if cancels, err := request.Options.Observe(); err != nil || cancels != 0 {
+		return reading(t.plant.look().Temp)
 	}
+	t.observers = append(t.observers[max(0, len(t.observers)+1-maxObservers):], asker)
+	return t.notificationLocked()
 }
 
-func (t *tank) numberLocked(notification *pool.Message) {
-	t.sequence = (t.sequence + 1) % (1 << 24)
-	notification.SetObserve(t.sequence)
+func (t *tank) notificationLocked() message.Message {
+	t.sequence++
+	m := reading(t.plant.look().Temp)
+	m.Type, m.MessageID = message.NonConfirmable, int32(uint16(t.sequence))
+	m.Options = m.Options.Add(message.Option{ID: message.Observe, Value: []byte{byte(t.sequence >> 16), byte(t.sequence >> 8), byte(t.sequence)}})
+	return m
 }
 
 func (t *tank) notify() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.observers = slices.DeleteFunc(t.observers, func(o observer) bool {
-		m := o.conn.AcquireMessage(o.conn.Context())
-		defer o.conn.ReleaseMessage(m)
-		m.SetType(message.NonConfirmable)
-		m.SetCode(codes.Content)
-		m.SetToken(message.Token(o.token))
-		m.SetContentFormat(message.AppJSON)
-		m.SetBody(decimal(t.plant.look().Temp))
-		t.numberLocked(m)
-		return o.conn.WriteMessage(m) != nil
-	})
+	for _, o := range t.observers {
+		m := t.notificationLocked()
+		m.Token = message.Token(o.token)
+		t.send(m, o.address)
+	}
 }

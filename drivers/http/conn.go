@@ -92,8 +92,7 @@ func (o *origin) dial(ctx context.Context) (*conn, error) {
 	}
 	c := &conn{origin: o, socket: &socket{Conn: dialed}}
 	c.stream, c.reader = c.socket, bufio.NewReader(c)
-	c.socket.raw, err = dialed.SyscallConn()
-	if err == nil && o.key.secure {
+	if o.key.secure {
 		err = c.handshake(ctx)
 	}
 	if err == nil && !o.adopt(c) {

@@ -2,7 +2,6 @@ package http
 
 import (
 	"errors"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +12,6 @@ import (
 // A socket can ask the kernel how far a request has got. It lies beneath TLS.
 type socket struct {
 	*tcp.Conn
-	raw syscall.RawConn
 	// written counts the bytes of the current request.
 	written int
 }
@@ -26,7 +24,7 @@ func (s *socket) Write(data []byte) (int, error) {
 
 // quiet reports whether the peer has neither closed nor spoken out of turn.
 func (s *socket) quiet() (quiet bool) {
-	_ = s.raw.Control(func(fd uintptr) { // A closed socket is not quiet.
+	_ = s.Raw.Control(func(fd uintptr) { // A closed socket is not quiet.
 		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
 		quiet = ready == 0 && err == nil
 	})
@@ -51,7 +49,7 @@ func (s *socket) unacknowledged() int { return s.queued(unix.SIOCOUTQ) }
 
 func (s *socket) queued(queue uint) int {
 	count := -1
-	_ = s.raw.Control(func(fd uintptr) { // A closed socket gives -1.
+	_ = s.Raw.Control(func(fd uintptr) { // A closed socket gives -1.
 		if n, err := unix.IoctlGetInt(int(fd), queue); err == nil {
 			count = n
 		}
@@ -67,7 +65,7 @@ func (s *socket) bounced(giveUp func() bool) bool {
 	const patience = 250 * time.Millisecond
 	for start := time.Now(); !giveUp() && time.Since(start) < patience; time.Sleep(time.Millisecond) {
 		reset := false
-		_ = s.raw.Control(func(fd uintptr) { // A closed socket fails the test below.
+		_ = s.Raw.Control(func(fd uintptr) { // A closed socket fails the test below.
 			_, err := unix.Getpeername(int(fd))
 			reset = errors.Is(err, unix.ENOTCONN)
 		})

@@ -25,6 +25,8 @@ const (
 	writeLimit   = 30 * time.Second
 	closeLimit   = time.Second
 	keptBuffer   = 64 << 10
+	// busyFor is how long after a write further packets are gathered for the writer.
+	busyFor = 500 * time.Microsecond
 )
 
 var (
@@ -61,6 +63,8 @@ type Conn struct {
 	mu          sync.Mutex
 	out         bytes.Buffer // what the writer has yet to take
 	outDeadline time.Time    // the earliest deadline in out
+	writing     bool         // The writer has taken bytes that the socket has not.
+	wrote       time.Time
 	closing     bool
 	lastID      uint16
 	awaited     map[uint16]func(kind byte, code reason) // called by the reader
@@ -158,8 +162,20 @@ func (c *Conn) queueLocked(packet packets.Packet) error {
 		c.out.Truncate(start)
 		return err
 	}
-	c.wakeWriter()
+	c.pushLocked()
 	return nil
+}
+
+// pushLocked sends what is queued. On a quiet link it does so itself, which is quicker
+// than waking the writer. On a busy one the writer needs fewer system calls.
+func (c *Conn) pushLocked() {
+	if now := time.Now(); !c.writing && now.Sub(c.wrote) > busyFor && c.stream == net.Conn(c.socket) && c.out.Len() <= keptBuffer {
+		c.out.Next(c.socket.Offer(c.out.Bytes()))
+		c.wrote = now
+	}
+	if c.out.Len() > 0 {
+		c.wakeWriter()
+	}
 }
 
 // requestLocked gives a packet a free id, queues it, and has its answer handled.
@@ -217,7 +233,8 @@ func (c *Conn) write() error {
 		}
 		c.mu.Lock()
 		batch, c.out = c.out, batch
-		deadline := earlier(c.outDeadline, time.Now().Add(writeLimit))
+		c.writing, c.wrote = true, time.Now()
+		deadline := earlier(c.outDeadline, c.wrote.Add(writeLimit))
 		c.outDeadline = time.Time{}
 		c.mu.Unlock()
 		if err := c.stream.SetWriteDeadline(deadline); err != nil {
@@ -231,6 +248,9 @@ func (c *Conn) write() error {
 		if batch.Cap() > keptBuffer {
 			batch = bytes.Buffer{}
 		}
+		c.mu.Lock()
+		c.writing = false
+		c.mu.Unlock()
 	}
 }
 

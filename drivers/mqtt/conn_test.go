@@ -170,6 +170,29 @@ func TestStopPassesAFullWindow(t *testing.T) {
 	}
 }
 
+func TestPacketsStayWholeAndInOrderWhenTheSocketTakesOnlyPart(t *testing.T) {
+	conn, p := connect(t)
+	if err := conn.socket.SetWriteBuffer(1); err != nil {
+		t.Fatal(err)
+	}
+	const count = 12
+	payload := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, 60_000) }
+	for i := range count {
+		conn.mu.Lock()
+		conn.wrote = time.Time{} // The link seems quiet, so each call tries the socket itself.
+		conn.mu.Unlock()
+		if err := conn.Publish(t.Context(), &Message{Topic: "a", Payload: payload(i)}, Unchecked); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i := range count {
+		var heard publication
+		if err := heard.parse(p.expect(packets.PUBLISH), true); err != nil || !bytes.Equal(heard.Payload, payload(i)) {
+			t.Fatalf("message %d is damaged or out of order (%v)", i, err)
+		}
+	}
+}
+
 func TestBrokerLimitsAreKept(t *testing.T) {
 	conn, p := connect(t, packets.PropMaximumQOS, 0, packets.PropRetainAvailable, 0, packets.PropMaximumPacketSize, 0, 0, 0, 100)
 	for _, m := range []*Message{{Topic: "a", Retain: true}, {Topic: "a", Payload: make([]byte, 100)}} {

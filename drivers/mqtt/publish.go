@@ -74,7 +74,9 @@ func (c *Conn) enqueueLocked(ctx context.Context, packet *packets.Publish, handl
 	if err != nil {
 		return deadline, notSent(err)
 	}
-	c.outDeadline = earlier(c.outDeadline, deadline)
+	if c.out.Len() > 0 {
+		c.outDeadline = earlier(c.outDeadline, deadline)
+	}
 	if !c.version5 {
 		c.routes.expectEcho(packet.Topic, packet.Payload, now)
 	}

@@ -4,7 +4,9 @@ package tcp
 
 import (
 	"context"
+	"errors"
 	"net"
+	"syscall"
 	"time"
 )
 
@@ -15,7 +17,11 @@ var dialer = net.Dialer{
 }
 
 // A Conn is a TCP connection that can be aborted.
-type Conn struct{ *net.TCPConn }
+type Conn struct {
+	*net.TCPConn
+	// Raw reaches the descriptor, for as long as the socket is open.
+	Raw syscall.RawConn
+}
 
 // Dial connects to a host:port.
 //
@@ -27,11 +33,19 @@ func Dial(ctx context.Context, address string) (*Conn, error) {
 		return nil, err
 	}
 	socket := conn.(*net.TCPConn)
-	if err := socket.SetLinger(0); err != nil {
+	raw, err := socket.SyscallConn()
+	if err = errors.Join(err, socket.SetLinger(0)); err != nil {
 		_ = socket.Close()
 		return nil, err
 	}
-	return &Conn{socket}, nil
+	return &Conn{socket, raw}, nil
+}
+
+// Offer writes as much of data as the socket takes without waiting. It reports no
+// error, since a Write of the rest will.
+func (c *Conn) Offer(data []byte) (taken int) {
+	_ = c.Raw.Control(func(fd uintptr) { taken, _ = syscall.Write(int(fd), data) })
+	return max(0, taken)
 }
 
 // Abort resets the connection. Once it returns, no byte is sent or sent again.

@@ -68,16 +68,16 @@ func (realDisk) Size(name string) (int64, error) {
 
 func (realDisk) Open(name string, write bool) (File, error) {
 	if write {
-		return os.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o600)
+		return openReal(name, os.O_WRONLY|os.O_CREATE)
 	}
-	return os.Open(name)
+	return openReal(name, os.O_RDONLY)
 }
 
 func (realDisk) Rename(from, to string) error { return os.Rename(from, to) }
 func (realDisk) Remove(name string) error     { return os.Remove(name) }
 
 func (realDisk) SyncDir(dir string) error {
-	f, err := os.Open(dir)
+	f, err := openReal(dir, os.O_RDONLY)
 	if err != nil {
 		return err
 	}

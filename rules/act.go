@@ -40,7 +40,9 @@ type firing struct {
 	size int
 	// tickets stand for the leading stops, which are on their way.
 	tickets []*ticket
-	circuit *circuit
+	// followed is set if another firing was waiting when this one's turn came.
+	followed bool
+	circuit  *circuit
 	// cutShort, if there are several steps, halts them.
 	cutShort func(reason string)
 	turn
@@ -134,7 +136,9 @@ func (r *rule) work() {
 	for {
 		r.mu.Lock()
 		f, ended := r.dequeueLocked(), r.ended()
-		r.busy = f != nil
+		if r.busy = f != nil; r.busy {
+			f.followed = len(r.queue) > 0
+		}
 		r.mu.Unlock()
 		switch {
 		case f != nil:
@@ -224,6 +228,7 @@ func (r *rule) runStep(f *firing, i int) (open bool, why cause) {
 	if i == r.stops {
 		call.NotAfter = f.notAfter
 	}
+	call.Followed = f.followed && len(r.steps) == 1
 	if call.Correlation != "" && len(r.steps) > 1 {
 		call.Correlation += "#" + strconv.Itoa(i+1)
 	}

@@ -2,14 +2,15 @@ package safety
 
 import "thingward/wot"
 
-func unparsedCall(request Call) *call {
-	c := &call{Call: request, id: newID()}
+// mint gives the call its id, which only one that is recorded needs.
+func (c *call) mint() *call {
+	c.id = newID()
 	c.name = c.id.String()
 	return c
 }
 
 func newCall(request Call) *call {
-	c := unparsedCall(request)
+	c := &call{Call: request}
 	var err error
 	switch {
 	case len(c.Args) > wot.MaxArguments:
@@ -38,8 +39,8 @@ func (c *call) checkGrant(policy *Policy) *Fault {
 	return refuse(CodeGrant, "%s is not granted to %s", clip(c.Target, maxName), c.Caller)
 }
 
-// checkArguments fills the arguments, holds them to the TD, the limits and the wire,
-// and encodes them. From here on nothing looks at what the caller gave.
+// checkArguments fills the arguments, and holds them to the TD, the limits and the
+// wire. From here on nothing looks at what the caller gave.
 func (c *call) checkArguments() *Fault {
 	g := c.grant
 	var err error
@@ -60,8 +61,12 @@ func (c *call) checkArguments() *Fault {
 			return refuse(CodeInput, "%v", err)
 		}
 	}
-	c.encoded = wot.AppendJSON(make([]byte, 0, len(c.Args)+16), c.args)
 	return nil
+}
+
+// encodeArguments gives the checked arguments the form in which they are recorded.
+func (c *call) encodeArguments() {
+	c.encoded = wot.AppendJSON(make([]byte, 0, len(c.Args)+16), c.args)
 }
 
 func (g *grant) checkLimits(args any) *Fault {

@@ -55,10 +55,12 @@ type call struct {
 // here. If ctx ends, a question is withdrawn and a hold ends, but a send that has
 // begun is seen through, so that its outcome is known.
 func (k *Kernel) Call(ctx context.Context, request Call) (result Result) {
-	c := k.intake.take(request)
+	c := k.intake.take(request).mint()
 	defer k.intake.giveBack(c)
 	c.latching, c.haltings = k.NextLatching(), k.haltings.Load()
-	defer k.flush()
+	if !c.Followed {
+		defer k.flush()
+	}
 	if stop := k.asStop(c); stop != nil {
 		return stop(ctx)
 	}
@@ -119,6 +121,7 @@ func (k *Kernel) checkRequest(c *call) *Fault {
 	}
 	fault := c.checkArguments()
 	if fault == nil {
+		c.encodeArguments()
 		return nil
 	}
 	// The latch is the more useful answer: no other arguments would pass either.

@@ -8,7 +8,7 @@ import (
 // DryRun gives the decision that a call would meet now, with each check's result. It
 // may read sensors, but sends nothing, spends nothing and asks nobody.
 func (k *Kernel) DryRun(ctx context.Context, request Call) Decision {
-	c, d := k.intake.take(request), Decision{Allowed: true}
+	c, d := k.intake.take(request), Decision{Allowed: true, Checks: make([]Check, 0, 4)}
 	defer k.intake.giveBack(c)
 	c.regime, c.latching, c.haltings = k.regime.Load(), k.NextLatching(), k.haltings.Load()
 	c.setDeadline(c.regime.timeout)

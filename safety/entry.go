@@ -42,7 +42,7 @@ const unparsedArgs = "$text"
 // Refuse records a refusal that a front end made before it had a call to make, such
 // as that of an unknown token.
 func (k *Kernel) Refuse(request Call, code Code, detail string) Result {
-	c := k.intake.take(request)
+	c := k.intake.take(request).mint()
 	defer k.intake.giveBack(c)
 	return k.refused(c, refuse(code, "%s", detail))
 }

@@ -27,7 +27,7 @@ func (in *intake) take(request Call) *call {
 		return newCall(request)
 	}
 	if !in.add(request.Caller, size) {
-		c := unparsedCall(request)
+		c := &call{Call: request}
 		c.malformed = refuse(CodeRate, "the calls that %s has under way may have %d bytes of arguments between them; wait for one to end", request.Caller, mostArguments)
 		c.Correlation = "" // Arguments that were not read cannot be compared with a repeat's.
 		return c

@@ -145,14 +145,15 @@ func (k *Kernel) serveOwn(ctx context.Context, c *call) Result {
 	if fault == nil {
 		fault = c.checkArguments()
 	}
-	var output any
-	switch {
-	case fault != nil:
-	case c.Target == keepaliveTarget:
-		output, fault = k.keepAlive(ctx, c)
-	default:
-		output, fault = k.resume(ctx, c)
+	if fault != nil {
+		return k.refused(c, fault)
 	}
+	c.encodeArguments()
+	serve := k.resume
+	if c.Target == keepaliveTarget {
+		serve = k.keepAlive
+	}
+	output, fault := serve(ctx, c)
 	if fault != nil {
 		return k.refused(c, fault)
 	}

@@ -29,7 +29,7 @@ func (p *Policy) grantRead(caller string, within []string, kind wot.Kind, name s
 // last report, or its first if there is none yet. The request's Args are the
 // property's URI variables.
 func (k *Kernel) Read(ctx context.Context, request Call) (Reading, *Fault) {
-	c, policy := k.intake.take(request), k.Policy()
+	c, policy := k.intake.take(request).mint(), k.Policy()
 	defer k.intake.giveBack(c)
 	defer k.flush()
 	reading, fault := k.read(ctx, c, policy)

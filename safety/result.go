@@ -34,6 +34,9 @@ type Call struct {
 	// NotAfter, unless zero, is the latest that the call may leave. Its question ends
 	// then too, and its answer may take [wot.Settle] longer.
 	NotAfter time.Time
+	// Followed says that the caller tells nobody the result, and has another call to make
+	// at once. One write to the record then serves for this outcome and that intent.
+	Followed bool
 	// Waiting, unless nil, is called when the call starts to wait for a person.
 	Waiting func(Question)
 	// CutShort, unless nil, is called if the open call is stopped by a condition, a reload

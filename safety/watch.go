@@ -39,7 +39,7 @@ func (k *Kernel) Watch(request Call, kind wot.Kind, deliver func(Reading)) (*Sub
 		fault = refuse(CodeInput, "%s cannot be observed; read it", r.name)
 	}
 	if fault != nil {
-		k.refused(newCall(request), fault)
+		k.refused(newCall(request).mint(), fault)
 		return nil, fault
 	}
 	s := &Subscription{kernel: k, caller: request.Caller, within: request.Within, name: r.name, kind: r.affordance.Kind, done: make(chan struct{})}

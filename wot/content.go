@@ -82,7 +82,7 @@ func (f *Form) CheckContent() error {
 func (f *Form) Encode(body any) ([]byte, error) {
 	switch codecFor(f.ContentType) {
 	case codecJSON:
-		return AppendJSON(nil, body), nil
+		return AppendJSON(make([]byte, 0, 64), body), nil
 	case codecCBOR:
 		return encodeCBOR(body)
 	case codecText:

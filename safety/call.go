@@ -39,6 +39,8 @@ type call struct {
 
 	// Set once the call is admitted.
 	flight flight
+	// crowded is set if several other calls were under way.
+	crowded bool
 	// written is the entry that must be in the record before the call leaves, and
 	// synced, unless zero, the one that must be on the disk.
 	written, synced uint64
@@ -77,6 +79,7 @@ func (k *Kernel) Call(ctx context.Context, request Call) (result Result) {
 		return k.refused(c, fault)
 	}
 	result = k.send(c)
+	c.giveWay()
 	if c.Hold > 0 && result.Open {
 		return k.hold(ctx, c, result)
 	}
@@ -180,7 +183,7 @@ func (k *Kernel) commitLocked(c *call, spends []record.Spend) *Fault {
 	if fault := k.tryAppendLocked(&intent); fault != nil {
 		return fault
 	}
-	c.written = intent.Seq
+	c.written, c.crowded = intent.Seq, len(k.flights) > 1
 	if c.Correlation != "" || len(c.approvals) > 0 || c.grant.long {
 		c.synced = intent.Seq
 	}

@@ -129,7 +129,8 @@ func (k *Kernel) awaitEffectsLocked(c *call) pause {
 	if o := c.evidence.opening; o != nil && o.reason != "" {
 		return noPause
 	}
-	for _, n := range c.evidence.needs {
+	for i := range c.evidence.needs {
+		n := &c.evidence.needs[i]
 		settled := n.floor.Add(min(n.maxAge, reportPatience))
 		switch {
 		case n.activity.inFlight > 0:

@@ -59,6 +59,7 @@ func (k *Kernel) send(c *call) Result {
 // clearForDeparture waits until the intent is safely recorded. A disk can be slow,
 // so it then looks again at what may have changed.
 func (k *Kernel) clearForDeparture(c *call) *Fault {
+	c.giveWay()
 	err := k.log.Written(c.written)
 	if err == nil && c.synced != 0 {
 		err = k.log.Synced(c.synced)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	jsonv2 "encoding/json/v2"
 	"io"
+	"runtime"
 	"time"
 
 	"thingward/safety/record"
@@ -68,6 +69,14 @@ func (k *Kernel) append(e *record.Entry) {
 // was told outlasts a crash of the process. A fault shows in the status, and refuses the
 // next call.
 func (k *Kernel) flush() { _ = k.log.Written(k.log.Last()) }
+
+// giveWay lets other calls append their entries before this one waits for the record, so
+// that one write serves them all.
+func (c *call) giveWay() {
+	if c.crowded {
+		runtime.Gosched()
+	}
+}
 
 type chatterKey struct {
 	caller string

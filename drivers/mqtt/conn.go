@@ -14,6 +14,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"thingward/drivers/internal/tcp"
+	"thingward/wot/chans"
 )
 
 const (
@@ -141,7 +142,7 @@ func (c *Conn) fail(err error) {
 func (c *Conn) sendLocked(packet ...byte) {
 	if !c.closing {
 		c.out.Write(packet)
-		c.wakeWriter()
+		chans.Signal(c.wake)
 	}
 }
 
@@ -174,7 +175,7 @@ func (c *Conn) pushLocked() {
 		c.wrote = now
 	}
 	if c.out.Len() > 0 {
-		c.wakeWriter()
+		chans.Signal(c.wake)
 	}
 }
 
@@ -192,13 +193,6 @@ func (c *Conn) requestLocked(packet packets.Packet, id *uint16, answered func(ki
 		c.awaited[*id] = answered
 	}
 	return err
-}
-
-func (c *Conn) wakeWriter() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (c *Conn) nextPingLocked() *ping {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // firstWait is how long a command waits for a link that was only just opened.
@@ -138,10 +139,7 @@ func (l *link) connection(ctx context.Context, stop bool) (*Conn, error) {
 		return state.conn, nil
 	}
 	if stop {
-		select {
-		case l.retry <- struct{}{}:
-		default:
-		}
+		chans.Signal(l.retry)
 		l.awaitChange(ctx, state)
 	} else if errors.Is(state.err, errConnecting) {
 		ctx, cancel := context.WithTimeout(ctx, firstWait)

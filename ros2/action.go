@@ -87,6 +87,10 @@ func (r Result) Decode() (any, error) {
 }
 
 // ActionClient sends goals to an action server.
+//
+// rclcpp on Humble and Kilted accepts a goal a moment before it registers it, and
+// another of its threads may answer in between. So "unknown goal" is believed only
+// when it is said again after a pause.
 type ActionClient struct {
 	*scope
 	name                    string
@@ -205,18 +209,28 @@ func (a *ActionClient) Cancel(ctx context.Context, id GoalID) error {
 	if id == (GoalID{}) {
 		return notSent(errZeroGoal)
 	}
+	known, err := a.askCancel(ctx, id)
+	if err == nil && !known {
+		pause(ctx)
+		_, err = a.askCancel(ctx, id)
+	}
+	return err
+}
+
+func (a *ActionClient) askCancel(ctx context.Context, id GoalID) (known bool, err error) {
 	responses, err := a.cancels.CallAll(ctx, object{"goal_info": object{"goal_id": id.value()}})
 	if err != nil {
-		return err
+		return false, err
 	}
 	for _, response := range responses {
 		code := fieldAs[float64](response, "return_code")
 		// rclpy refuses by leaving the goal out of the list.
 		if code != cancelUnknownGoal && code != cancelEnded && len(fieldAs[[]any](response, "goals_canceling")) == 0 {
-			return fmt.Errorf("%s: the cancellation was %w", a.name, ErrRejected)
+			return true, fmt.Errorf("%s: the cancellation was %w", a.name, ErrRejected)
 		}
+		known = known || code != cancelUnknownGoal
 	}
-	return nil
+	return known, nil
 }
 
 // Follow passes a goal's feedback to progress, which may be nil, until the goal
@@ -252,7 +266,7 @@ func (a *ActionClient) Follow(ctx context.Context, id GoalID, progress func(feed
 
 // result asks again after a failure, since asking changes nothing.
 func (a *ActionClient) result(ctx context.Context, id GoalID) (Result, error) {
-	for {
+	for denied := false; ; {
 		if err := a.results.Wait(ctx); err != nil {
 			return Result{}, err
 		}
@@ -262,7 +276,11 @@ func (a *ActionClient) result(ctx context.Context, id GoalID) (Result, error) {
 			_, err = a.results.decode(reply)
 			return Result{}, err
 		case err == nil && GoalStatus(reply.bytes[0]) == GoalUnknown:
-			return Result{}, fmt.Errorf("%s: %w", a.name, ErrUnknownGoal)
+			if denied {
+				return Result{}, fmt.Errorf("%s: %w", a.name, ErrUnknownGoal)
+			}
+			denied = true
+			pause(ctx)
 		case err == nil:
 			return Result{GoalStatus(reply.bytes[0]), reply, a.results}, nil
 		case errors.Is(err, ErrClosed) || !pause(ctx):

@@ -192,3 +192,44 @@ func TestCancelEndsOnlyItsGoalEvenBesideASecondServer(t *testing.T) {
 		}
 	})
 }
+
+func TestGuarantee6AStopThatLeavesOutASilentServerDoesNotSucceed(t *testing.T) {
+	inWorld(t, 1, func(t *testing.T, w *world) {
+		twin, _ := w.join("twin")
+		w.serveSet(w.robot, 0)
+		w.serveSet(twin, 0)
+		client := must(w.ours.NewClient("/set", setType))
+		pass(time.Second)
+		w.cable.Cut(true)
+		pass(5 * time.Second)
+		if _, err := client.CallAll(t.Context(), switchOff, Urgent()); err == nil || errors.Is(err, ErrNotSent) {
+			t.Errorf("the stop gave %v", err)
+		}
+		w.cable.Cut(false)
+		pass(time.Second)
+		must(client.CallAll(t.Context(), switchOff, Urgent()))
+		if got := w.noted(); len(got) != 3 {
+			t.Errorf("the servers got %v", got)
+		}
+	})
+}
+
+func TestGuarantee6AGoalThatIsAcceptedBeforeItIsRegisteredIsStillReached(t *testing.T) {
+	for want, use := range map[string]func(context.Context, *ActionClient, GoalID){
+		"cancelled": func(ctx context.Context, client *ActionClient, id GoalID) { must(0, client.Cancel(ctx, id)) },
+		"gripped":   func(ctx context.Context, client *ActionClient, id GoalID) { must(client.Follow(ctx, id, nil)) },
+	} {
+		inWorld(t, 1, func(t *testing.T, w *world) {
+			client, id := w.serveGrip(w.robot, 20*time.Millisecond), NewGoalID()
+			var using sync.WaitGroup
+			using.Go(func() { time.Sleep(time.Millisecond); use(t.Context(), client, id) })
+			must(0, client.SendGoal(t.Context(), id, nil))
+			if using.Wait(); !slices.Equal(w.noted(), []any{want}) {
+				t.Errorf("the robot %v, want %s", w.noted(), want)
+			}
+			if _, err := client.Follow(t.Context(), NewGoalID(), nil); !errors.Is(err, ErrUnknownGoal) {
+				t.Errorf("a goal that was never sent gave %v", err)
+			}
+		})
+	}
+}

@@ -93,14 +93,17 @@ func (c *Client) Call(ctx context.Context, request any, options ...Option) (any,
 }
 
 // CallAll is Call for a request that is safe to give to every server of the name,
-// such as a stop. Call refuses when there are several.
+// such as a stop. Call refuses when there are several. It fails if one has fallen
+// silent, though the others get the request.
 func (c *Client) CallAll(ctx context.Context, request any, options ...Option) (responses []any, err error) {
 	var servers []rtps.Prefix
-	for _, m := range c.requests.Matches() {
+	matches := c.requests.Matches()
+	for _, m := range matches {
 		if !m.Silent && m.Problem == nil && !slices.Contains(servers, m.GUID.Prefix) {
 			servers = append(servers, m.GUID.Prefix)
 		}
 	}
+	leftOut := len(servers) > 0 && count(matches).silent > 0
 	if len(servers) == 0 {
 		servers = make([]rtps.Prefix, 1) // whichever discovery may yet find
 	}
@@ -112,7 +115,10 @@ func (c *Client) CallAll(ctx context.Context, request any, options ...Option) (r
 		calls.Go(func() { responses[i], errs[i] = c.call(ctx, request, d) })
 	}
 	calls.Wait()
-	if err = errors.Join(errs...); err != nil && len(servers) > 1 {
+	if leftOut {
+		errs = append(errs, fmt.Errorf("%s: a server has stopped answering, and was left out", c.name))
+	}
+	if err = errors.Join(errs...); err != nil && len(errs) > 1 {
 		err = errors.New(err.Error()) // ErrNotSent would not hold for the other servers
 	}
 	return responses, err

@@ -59,6 +59,10 @@ func endpointConfig(topic string, t *msg.Type, qos QoS) rtps.EndpointConfig {
 			if peer.Type != ddsName {
 				return fmt.Errorf("%w: the peer has %q, and we have %s", ErrTypeMismatch, typeName(peer.Type), t.Name)
 			}
+			if peer.Vendor == rtps.VendorCyclone && typeHash(peer) != "" && t.UnsettledWideText() {
+				return fmt.Errorf("%w: %s has a wstring, which we can exchange with Cyclone DDS only if the ROS release "+
+					"is set, to kilted or earlier", ErrTypeMismatch, t.Name)
+			}
 			if theirs := typeHash(peer); theirs != "" && theirs != hash {
 				return fmt.Errorf("%w: the peer's definition of %s (%.15q) differs from ours (%.15q)",
 					ErrTypeMismatch, t.Name, theirs, hash)

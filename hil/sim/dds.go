@@ -58,6 +58,8 @@ func (m *ddsMember) Start(receive func([]byte, netip.Addr)) {
 	})
 }
 
+func (m *ddsMember) Domain() int { return 0 }
+
 func (m *ddsMember) Locators() (discovery, data []netip.AddrPort) {
 	return []netip.AddrPort{m.address}, []netip.AddrPort{m.address}
 }

@@ -210,5 +210,5 @@ func (e *encoder) text(f *field, value any) error {
 	return f.checkTextLength(len(units))
 }
 
-// wideUnitSize is what the ROS layers over Fast DDS and Cyclone DDS spend on one UTF-16 unit.
+// wideUnitSize is what the ROS layers over Fast DDS and, up to Kilted, Cyclone DDS spend on one UTF-16 unit.
 const wideUnitSize = 4

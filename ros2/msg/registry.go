@@ -157,10 +157,15 @@ func (c *catalog) resolve(name string, users []string) (*Type, error) {
 		}
 	}
 	t, err := compile(name, fields)
-	if err == nil {
-		c.types[name] = t
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	t.unsettledWideText = !slices.Contains([]string{"humble", "iron", "jazzy", "kilted"}, c.sources.release) &&
+		slices.ContainsFunc(fields, func(f field) bool {
+			return f.kind == kindWString || f.nested != nil && f.nested.unsettledWideText
+		})
+	c.types[name] = t
+	return t, nil
 }
 
 func (c *catalog) definition(name string) ([]field, error) {

@@ -30,6 +30,8 @@ type Type struct {
 	spread  int  // fields, with nested types written out
 	stamped bool // Stamp may find something to fill
 	hash    func() string
+
+	unsettledWideText bool
 }
 
 // Service is the two messages of a service type.
@@ -51,6 +53,11 @@ func (t *Type) DDSName() string {
 
 // Hash is the RIHS01 type hash that nodes announce from Iron on, with its "RIHS01_" prefix.
 func (t *Type) Hash() string { return t.hash() }
+
+// UnsettledWideText reports whether the type holds a wstring and its registry names no release up to
+// Kilted. Later ones write a wstring differently over Cyclone DDS, under the same hash, so that
+// every field after it would be misread.
+func (t *Type) UnsettledWideText() bool { return t.unsettledWideText }
 
 // kind is the type of one element. The numbers are those of type_description_interfaces/msg/FieldType.
 type kind uint8

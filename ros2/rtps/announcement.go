@@ -12,6 +12,7 @@ const (
 	pidLease            = 0x0002
 	pidTopic            = 0x0005
 	pidType             = 0x0007
+	pidDomain           = 0x000f
 	pidVersion          = 0x0015
 	pidVendor           = 0x0016
 	pidReliability      = 0x001a
@@ -19,6 +20,7 @@ const (
 	pidDurability       = 0x001d
 	pidOwnership        = 0x001f
 	pidDeadline         = 0x0023
+	pidDestinationOrder = 0x0025
 	pidPartition        = 0x0029
 	pidUserData         = 0x002c
 	pidEndpointLocator  = 0x002f
@@ -30,7 +32,9 @@ const (
 	pidEndpoint         = 0x005a
 	pidKeyHash          = 0x0070
 	pidStatus           = 0x0071
+	pidRepresentation   = 0x0073
 	pidRelated          = 0x0083
+	pidDomainTag        = 0x4014
 	pidRelatedLegacy    = 0x800f
 )
 
@@ -59,6 +63,8 @@ type announcement struct {
 	Endpoint
 	lease           time.Duration
 	builtins        uint32
+	domain          int64 // -1 if it is not named
+	domainTag       string
 	discovery, data []netip.AddrPort
 	unsupported     string // a policy that ROS never sets and we cannot match
 }
@@ -70,6 +76,7 @@ func parseAnnouncement(payload []byte, from EntityID) (a announcement, ok bool) 
 	}
 	a.Writer = from == publicationsWriter
 	a.QoS.BestEffort = !a.Writer
+	a.domain = -1
 	a.lease = 100 * time.Second // the specification's default
 	c := cursor{rest: payload[4:], little: payload[1]&1 != 0}
 	for {
@@ -81,6 +88,7 @@ func parseAnnouncement(payload []byte, from EntityID) (a announcement, ok bool) 
 			a.GUID = value.guid()
 		}
 		a.read(id, &value)
+		a.readUnsupported(id, value)
 		a.QoS.read(id, &value)
 		c.bad = value.bad
 	}
@@ -102,6 +110,35 @@ func (a *announcement) read(id uint16, v *cursor) {
 		a.discovery = v.appendLocator(a.discovery)
 	case pidDataLocator, pidEndpointLocator:
 		a.data = v.appendLocator(a.data)
+	case pidDomain:
+		a.domain = int64(v.u32())
+	case pidDomainTag:
+		a.domainTag = strings.TrimSuffix(v.text(), "\x00")
+	}
+}
+
+// inDomain matters since ports do not keep domains apart: those of high ones are
+// also handed out at random, and a static peer may name any.
+func (a *announcement) inDomain(id int) bool {
+	return (a.domain < 0 || a.domain == int64(id)) && a.domainTag == ""
+}
+
+// readUnsupported notes a policy for which the peer will not match us. A
+// best-effort reader gives no sign of that, and its commands would count as sent.
+func (a *announcement) readUnsupported(id uint16, v cursor) {
+	switch id {
+	case pidDurability:
+		if !a.Writer && v.u32() > 1 {
+			a.unsupported = "transient or persistent durability"
+		}
+	case pidDestinationOrder:
+		if !a.Writer && v.u32() != 0 {
+			a.unsupported = "order by source timestamp"
+		}
+	case pidRepresentation:
+		if !v.listsPlainCDR() {
+			a.unsupported = "an encoding other than plain CDR, such as XCDR2"
+		}
 	case pidOwnership:
 		if v.u32() != 0 {
 			a.unsupported = "exclusive ownership"
@@ -111,6 +148,17 @@ func (a *announcement) read(id uint16, v *cursor) {
 			a.unsupported = "a partition"
 		}
 	}
+}
+
+// listsPlainCDR reads a list of data representations. An empty one means plain CDR.
+func (c *cursor) listsPlainCDR() bool {
+	count := c.u32()
+	for i := uint32(0); i < count && !c.bad; i++ {
+		if c.u16() == 0 {
+			return !c.bad
+		}
+	}
+	return count == 0
 }
 
 func (q *QoS) read(id uint16, v *cursor) {
@@ -159,11 +207,12 @@ func (p parameters) end() []byte { return p.add(pidSentinel, nil) }
 
 func word(n uint32) []byte { return le.AppendUint32(nil, n) }
 
-func encodeParticipant(prefix Prefix, userData string, discovery, data []netip.AddrPort) []byte {
+func encodeParticipant(prefix Prefix, domain int, userData string, discovery, data []netip.AddrPort) []byte {
 	return newParameterPayload().
 		add(pidVersion, []byte{2, 3}).
 		add(pidVendor, []byte{0, 0}).
 		add(pidParticipant, appendGUID(nil, GUID{prefix, participantEntity})).
+		add(pidDomain, word(uint32(domain))).
 		add(pidBuiltins, word(hasDiscovery|hasLiveliness)).
 		add(pidLease, appendDuration(nil, ownLease)).
 		locators(pidDiscoveryLocator, discovery).

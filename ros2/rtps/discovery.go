@@ -45,6 +45,7 @@ type discovery struct {
 	started    time.Time
 	announceAt time.Time
 	assertAt   time.Time
+	recounted  bool // see recount
 
 	publications, subscriptions, liveliness *Writer
 	builtinReaders                          [3]*Reader
@@ -90,7 +91,8 @@ func (p *Participant) hello(peer netip.Addr) []byte {
 		p.version++
 	}
 	discovery, data := p.locatorsFor(peer)
-	return p.participantDatagram(&change{payload: encodeParticipant(p.prefix, p.userData, discovery, data), inline: keyed(p.GUID()).end()})
+	payload := encodeParticipant(p.prefix, p.transport.Domain(), p.userData, discovery, data)
+	return p.participantDatagram(&change{payload: payload, inline: keyed(p.GUID()).end()})
 }
 
 func (p *Participant) goodbye(netip.Addr) []byte {
@@ -135,7 +137,31 @@ func (p *Participant) leave() {
 	p.announce(p.goodbye)
 }
 
+// recount starts the count of heartbeats and acknowledgements over, which takes
+// months. Fast DDS ignores any count below the last, so every peer must meet us anew.
+func (p *Participant) recount() {
+	p.announce(p.goodbye)
+	for _, peer := range p.peers {
+		p.forgetPeer(peer)
+	}
+	p.out.count, p.recounted, p.started, p.announceAt = 0, true, p.now, p.now
+}
+
+// mustMeetAnew reports whether a peer holds something outdated about us: the
+// address that it first heard or, having missed our goodbye, an old count.
+func (p *Participant) mustMeetAnew(peer *peer) bool {
+	proxy := peer.publicationsProxy()
+	if !peer.silent && proxy.ready {
+		return false
+	}
+	ours, _ := p.locatorsFor(peer.source)
+	return !slices.Equal(peer.told, ours) || (p.recounted && !proxy.ready && p.now.Sub(proxy.since) > silentAfter)
+}
+
 func (p *Participant) tickDiscovery() {
+	if p.out.count >= lastCount {
+		p.recount()
+	}
 	for _, peer := range p.peers {
 		if p.due(peer.heard.Add(peer.lease)) {
 			p.forgetPeer(peer)
@@ -206,16 +232,13 @@ func (p *Participant) onParticipant(m *submessage, from netip.Addr) {
 		return
 	}
 	a, ok := parseAnnouncement(m.payload, participantsWriter)
-	if !ok || a.GUID.Prefix != m.source {
+	if !ok || a.GUID.Prefix != m.source || !a.inDomain(p.transport.Domain()) {
 		return
 	}
 	if known != nil {
-		p.relocate(known, &a, from)
-		ours, _ := p.locatorsFor(known.source)
-		if slices.Equal(known.told, ours) || (!known.silent && known.publicationsProxy().ready) {
+		if p.relocate(known, &a, from); !p.mustMeetAnew(known) {
 			return
 		}
-		// A peer keeps the address that it first heard. Ours has changed, so it must meet us anew.
 		p.tell(known, p.goodbye)
 		p.forgetPeer(known)
 	}

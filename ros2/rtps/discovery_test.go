@@ -3,9 +3,11 @@ package rtps
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -132,4 +134,132 @@ func TestRoutesStayWithinTheRange(t *testing.T) {
 			t.Errorf("%v from %s goes to %v", c.announced, c.from, got)
 		}
 	}
+}
+
+func TestALateJoinerIsNotWalkedThroughEndpointsLongGone(t *testing.T) {
+	onPair(t, 1, func(t *testing.T, p *pair) {
+		must(p.a.NewWriter(topic(QoS{})))
+		p.a.lock()
+		p.a.publications.last += 1 << 16 // as many came and went
+		p.a.mu.Unlock()
+		must(p.a.NewWriter(topic(QoS{})))
+		pass(time.Minute)
+		datagrams := 0
+		p.SetFilter(func([]byte, *rtpstest.Host, *rtpstest.Host) bool { datagrams++; return true })
+		_, late := p.join(t)
+		pass(time.Second)
+		if p.SetFilter(nil); len(late.Endpoints()) != 2 || datagrams > 200 {
+			t.Errorf("after %d datagrams it knows %d endpoints", datagrams, len(late.Endpoints()))
+		}
+	})
+}
+
+// strictCounts does as Fast DDS: it drops a heartbeat whose count does not rise,
+// until their sender has said goodbye. It loses the first goodbyes.
+func strictCounts(sender *rtpstest.Host, lostGoodbyes int) func([]byte, *rtpstest.Host, *rtpstest.Host) bool {
+	var last uint32
+	return func(datagram []byte, from, _ *rtpstest.Host) bool {
+		for m := newParser(datagram); from == sender && m.next(); {
+			if m.writer == participantsWriter && m.inline.disposed {
+				if lostGoodbyes--; lostGoodbyes >= 0 {
+					return false
+				}
+				last = 0
+			}
+			if m.kind == kindHeartbeat { // It ends its datagram.
+				count := le.Uint32(datagram[len(datagram)-4:])
+				if count <= last {
+					return false
+				}
+				last = count
+			}
+		}
+		return true
+	}
+}
+
+func TestGuarantee10CommandsStillArriveWhenTheCountRunsOut(t *testing.T) {
+	for _, c := range []struct {
+		lostGoodbyes int
+		outage       time.Duration
+	}{{0, 100 * time.Millisecond}, {2, 5 * time.Second}} {
+		onCommandPair(t, func(t *testing.T, p *pair, w *Writer, in *inbox) {
+			p.SetFilter(strictCounts(p.hostA, c.lostGoodbyes))
+			expectEnd(t, must(w.Command(t.Context(), text("before"), prompt)), nil)
+			p.a.lock()
+			p.a.out.count = math.MaxUint32 - 20
+			w.readers[0].beat()
+			p.a.mu.Unlock()
+			pass(announcePeriod + c.outage)
+			for range 30 {
+				expectEnd(t, must(w.Command(t.Context(), text(""), prompt)), nil)
+			}
+			expectEnd(t, must(w.Command(t.Context(), text("after"), prompt)), nil)
+			if got := len(in.all()); got != 32 {
+				t.Errorf("%d of 32 commands arrived", got)
+			}
+		})
+	}
+}
+
+func TestAParticipantOfAnotherDomainIsIgnored(t *testing.T) {
+	addrs := []netip.AddrPort{netip.MustParseAddrPort("10.9.9.9:7410")}
+	tagged := func(tag string) []byte {
+		payload := encodeParticipant(theirPrefix, 0, "", addrs, addrs)
+		return parameters(payload[:len(payload)-4]).text(pidDomainTag, tag+"\x00").end()
+	}
+	for name, c := range map[string]struct {
+		payload []byte
+		met     bool
+	}{
+		"ours":       {encodeParticipant(theirPrefix, 0, "", addrs, addrs), true},
+		"empty tag":  {tagged(""), true},
+		"another id": {encodeParticipant(theirPrefix, 7, "", addrs, addrs), false},
+		"a tag":      {tagged("cell2"), false},
+	} {
+		onPair(t, 1, func(t *testing.T, p *pair) {
+			p.a.lock()
+			defer p.a.mu.Unlock()
+			p.a.onParticipant(&submessage{source: theirPrefix, payload: c.payload}, addrs[0].Addr())
+			if met := p.a.peers[theirPrefix] != nil; met != c.met {
+				t.Errorf("%s: met is %v", name, met)
+			}
+		})
+	}
+}
+
+func TestAReaderWhosePolicyWeCannotServeIsNotMatched(t *testing.T) {
+	for _, c := range []struct {
+		id    uint16
+		value []byte
+		want  string
+	}{
+		{pidRepresentation, word(0), ""},
+		{pidRepresentation, append(word(2), 2, 0, 0, 0), ""},
+		{pidRepresentation, append(word(1), 2, 0), "XCDR2"},
+		{pidRepresentation, word(math.MaxUint32), "XCDR2"},
+		{pidDestinationOrder, word(0), ""},
+		{pidDestinationOrder, word(1), "source timestamp"},
+		{pidDurability, word(1), ""},
+		{pidDurability, word(2), "persistent"},
+		{pidOwnership, word(1), "ownership"},
+	} {
+		a, ok := parseAnnouncement(newParameterPayload().add(c.id, c.value).end(), subscriptionsWriter)
+		if !ok || !strings.Contains(a.unsupported, c.want) || (c.want == "") != (a.unsupported == "") {
+			t.Errorf("parameter %#x with %v gave %q, %v", c.id, c.value, a.unsupported, ok)
+		}
+	}
+}
+
+func TestAReaderThatStartsOverCountsAsNewlyConnecting(t *testing.T) {
+	onCommandPair(t, func(t *testing.T, p *pair, w *Writer, _ *inbox) {
+		pass(time.Minute)
+		p.hostB.Cut(true)
+		p.a.lock()
+		w.readers[0].receive(&submessage{kind: kindAckNack, set: numberSet{base: 1}})
+		p.a.mu.Unlock()
+		if m := w.Matches()[0]; m.Ready || time.Since(m.Since) > 0 {
+			t.Errorf("ready is %v, since %v ago", m.Ready, time.Since(m.Since))
+		}
+	})
 }

@@ -29,7 +29,7 @@ type Match struct {
 	Ready bool
 	// Silent means that the peer has stopped answering but its lease still runs.
 	Silent bool
-	// Since is when both endpoints had been announced.
+	// Since is when both endpoints had been announced, or the peer last started over.
 	Since time.Time
 	// Problem says why the two cannot match.
 	Problem error

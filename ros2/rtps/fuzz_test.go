@@ -23,6 +23,7 @@ const (
 type void struct{}
 
 func (void) Start(func([]byte, netip.Addr))                           {}
+func (void) Domain() int                                              { return 0 }
 func (void) Locators() (_, _ []netip.AddrPort)                        { return nil, nil }
 func (void) Route(to []netip.AddrPort, _ netip.Addr) []netip.AddrPort { return to }
 func (void) Send([]byte, netip.AddrPort)                              {}
@@ -45,7 +46,7 @@ func introductions() [][]byte {
 	}
 	config, addrs := topic(QoS{Lease: time.Second}), []netip.AddrPort{theirAddr}
 	return [][]byte{
-		data(participantsWriter, encodeParticipant(theirPrefix, "", addrs, addrs)),
+		data(participantsWriter, encodeParticipant(theirPrefix, 0, "", addrs, addrs)),
 		data(publicationsWriter, encodeEndpoint(GUID{theirPrefix, theirWriter}, &config)),
 		data(subscriptionsWriter, encodeEndpoint(GUID{theirPrefix, theirReader}, &config)),
 		data(theirWriter, []byte("data")),

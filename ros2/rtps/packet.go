@@ -14,6 +14,9 @@ const (
 	networkDatagram  = 1430
 	loopbackDatagram = 64000
 	dataOverhead     = 48 // INFO_TS and the fixed part of DATA_FRAG
+
+	// lastCount is where counts start over, in good time before they would wrap.
+	lastCount = math.MaxUint32 - 1<<24
 )
 
 var (

@@ -27,6 +27,8 @@ type Transport interface {
 	// Start begins calling receive, possibly from several goroutines. The datagram
 	// is valid only during the call.
 	Start(receive func(datagram []byte, from netip.Addr))
+	// Domain is the id of the domain that the transport reaches.
+	Domain() int
 	// Locators returns where peers reach us with discovery and with data.
 	Locators() (discovery, data []netip.AddrPort)
 	// Route picks where to send to a peer that announced these locators from this address.

@@ -193,6 +193,8 @@ func (u *udp) inRange(addr netip.Addr) bool {
 		})
 }
 
+func (u *udp) Domain() int { return u.config.Domain }
+
 func (u *udp) Locators() (discovery, data []netip.AddrPort) { return u.locatorsFor(netip.Addr{}) }
 
 // locatorsFor gives a neighbour only the address on its subnet, as Cyclone picks

@@ -98,6 +98,9 @@ func (h *Host) Start(receive func([]byte, netip.Addr)) {
 	})
 }
 
+// Domain implements rtps.Transport.
+func (h *Host) Domain() int { return 0 }
+
 // Locators implements rtps.Transport.
 func (h *Host) Locators() (discovery, data []netip.AddrPort) {
 	return []netip.AddrPort{h.addr}, []netip.AddrPort{h.addr}

@@ -24,6 +24,9 @@ type button struct {
 	link
 	press, release safety.When
 	rule           *Rule
+	// anyMessage is set where a message that is no press does no harm as one, and for
+	// thingagent's rules, which fire on all that their when lets through.
+	anyMessage bool
 	// level is set for a property, which says whether the button is down. One that has
 	// not said so counts as stuck.
 	level bool
@@ -51,11 +54,11 @@ func (l *link) steady(at time.Time) bool {
 	return !l.upSince.IsZero() && at.Sub(l.upSince) >= leastArm
 }
 
-func newButton(input *Input, feed safety.Feed, rule *Rule) *button {
+func newButton(input *Input, feed safety.Feed, rule *Rule, role role) *button {
 	level := feed.Kind == wot.Property
 	return &button{
 		name: feed.Target(), press: input.When, release: input.When.Opposite(), rule: rule,
-		level: level, releases: level, down: level,
+		anyMessage: role == roleNo || rule != nil, level: level, releases: level, down: level,
 	}
 }
 
@@ -69,7 +72,7 @@ func (b *button) pressedSince(earliest time.Time) bool {
 
 // hear takes in a message, and reports whether it begins a press.
 func (b *button) hear(r safety.Reading) bool {
-	pressed, released := b.classify(r.Value)
+	pressed, released := b.classify(r)
 	switch {
 	case !r.Valid || pressed && r.Replayed:
 		b.forget()
@@ -100,11 +103,12 @@ func (b *button) hearPress(r safety.Reading) (fresh bool) {
 	return !b.began.IsZero()
 }
 
-func (b *button) classify(data any) (pressed, released bool) {
+func (b *button) classify(r safety.Reading) (pressed, released bool) {
+	data := r.Value
 	switch {
 	case len(b.press) == 0:
 		released = saysOff(data)
-		return !released, released
+		return !released && (b.anyMessage || saysOn(data, !r.Stamp.IsZero())), released
 	case b.press.Matches(data):
 		return true, false
 	}
@@ -121,6 +125,29 @@ func saysOff(data any) bool {
 		}
 	}
 	return data == false || data == 0.0
+}
+
+// saysOn keeps the likes of a battery report or "release" from counting as a press where
+// there is no "when". One member of a stamped message is its time.
+func saysOn(data any, stamped bool) bool {
+	switch data := data.(type) {
+	case string:
+		return data == ""
+	case []any:
+		return false
+	case map[string]any:
+		others := 0
+		for _, member := range data {
+			if member != true && member != 1.0 {
+				others++
+			}
+		}
+		if stamped {
+			return data["pressed"] == true || len(data) <= 2 && others <= 1
+		}
+		return data["pressed"] == true || len(data) <= 1 && others == 0
+	}
+	return true
 }
 
 // date returns when a message's press happened, or zero if it is too old or undated

@@ -36,6 +36,7 @@ var tds = map[string]string{
 		"knob": {"data": {"type": "object", "properties": {"pressed": {"type": "boolean"}, "at": {"type": "number"}}}},
 		"stamped": {"data": {"type": "object"}, "forms": [{"href": "local://stamped", "tw:time": "at"}]},
 		"turn": {"data": {"type": "object", "properties": {"step": {"type": "integer"}}}},
+		"word": {"data": {"type": "string"}},
 		"cancel": {}, "reset": {}}`,
 	"door": `"actions": {
 		"unlock": {"input": {"type": "object", "properties": {"note": {"type": "string"}}}},

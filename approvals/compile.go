@@ -158,11 +158,19 @@ func (c *compiler) checkButton(input *Input, held, permits, fromRule bool) safet
 		c.problems.Add(input.Place, "an event does not show that a button is still down; hold and with need a property")
 	case isProperty && len(input.When) == 0 && !fromRule && (feed.Data == nil || feed.Data.Type != "boolean"):
 		c.problems.Add(input.Place, `%s is not a boolean: say in "when" which value is a press`, feed.Target())
+	case len(input.When) == 0 && permits && !fromRule && saysMore(feed.Data):
+		c.problems.Add(input.Place, `%s can report more than a press: say in "when" which data is one`, feed.Target())
 	}
 	if permits {
 		c.refuseForgers(feed)
 	}
 	return feed
+}
+
+// saysMore reports whether a TD declares data that [saysOn] would not take for a press.
+func saysMore(data *wot.Schema) bool {
+	const levelAndTime = 2
+	return data != nil && (data.Type == "string" || data.Type == "array" || len(data.Properties) > levelAndTime && data.Properties["pressed"] == nil)
 }
 
 func wantsNull(when safety.When) bool {

@@ -20,6 +20,7 @@ func TestBadConfigurationIsNamedAtLoad(t *testing.T) {
 		{panelWith(`"yes": {"property": "panel__position"}`), "", "is not a boolean"},
 		{panelWith(`"yes": {"event": "panel__knob", "when": {"presed": true}}`), "", `did you mean "pressed"`},
 		{panelWith(`"yes": {"event": "panel__stamped", "when": {"fault": null}}`), "", `declares no "fault"`},
+		{panelWith(`"yes": {"event": "panel__word"}`), "", "can report more than a press"},
 		{with(`"hold": 2`), "", "hold and with need a property"},
 		{with(`"arm": 0.1`), "", "arm must be at least 0.3"},
 		{with(`"second": {"person": "alice", "property": "panel__left"}`), "", "must be someone else"},

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"thingward/safety"
+	"thingward/wot/chans"
 )
 
 const (
@@ -117,7 +118,7 @@ func (d *Desk) Apply(ctx context.Context, plan *Plan, commit func()) {
 	oldStations, oldStops := d.adopt(plan, stations, stops)
 	closeRetired(oldStations, stations)
 	for _, button := range stops {
-		await(ctx, button.judged)
+		chans.Await(ctx, button.judged)
 	}
 	closeRetired(oldStops, stops) // Only now, so that a button that is held is never unpinned.
 }
@@ -166,7 +167,7 @@ func (d *Desk) withdraw(why string, whichLocked func(*question) bool) {
 	ctx, cancel := context.WithTimeout(d.life, withdrawPatience)
 	defer cancel()
 	for _, q := range withdrawn {
-		await(ctx, q.dark)
+		chans.Await(ctx, q.dark)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"thingward/safety"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // lampPatience is how long a step has to reach its lamp. A slower one is of no use to anyone waiting.
@@ -161,12 +162,15 @@ func (d *Desk) suspectLocked(l *lamp, why error) {
 	}
 }
 
+// keepDarkening tries less often as an outage lasts, since each try is in the record. A
+// question does not wait for the next one, but tries for itself.
 func (d *Desk) keepDarkening(l *lamp) {
-	for backoff := new(wot.Backoff); ; {
+	const shortestPause, longestPause = 200 * time.Millisecond, 10 * time.Minute
+	for began := time.Now(); ; {
 		d.mu.Lock()
 		t := d.turns.join(l.addresses)
 		d.mu.Unlock()
-		if await(d.life, t.come) && d.isUnclear(l) {
+		if chans.Await(d.life, t.come) && d.isUnclear(l) {
 			_ = d.darken(l) // It notes its failure.
 		}
 		d.mu.Lock()
@@ -176,7 +180,7 @@ func (d *Desk) keepDarkening(l *lamp) {
 			delete(d.darkening, l.id)
 		}
 		d.mu.Unlock()
-		if done || !backoff.Wait(d.life, nil) {
+		if done || !chans.Sleep(d.life, min(shortestPause+time.Since(began)/4, longestPause)) {
 			return
 		}
 	}

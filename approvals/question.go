@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"thingward/safety"
+	"thingward/wot/chans"
 )
 
 // darkness is how long a lamp stays out between two questions, so that whoever was
@@ -56,8 +57,8 @@ func (d *Desk) admit(ctx context.Context, asked safety.Question) *question {
 	for d.changing != nil && !d.closing {
 		changing := d.changing
 		d.mu.Unlock()
-		changed := await(ctx, changing)
-		if d.mu.Lock(); !changed {
+		chans.Await(ctx, changing)
+		if d.mu.Lock(); ctx.Err() != nil {
 			return nil
 		}
 	}
@@ -79,7 +80,7 @@ func (d *Desk) admit(ctx context.Context, asked safety.Question) *question {
 // attend shows a question when its turn comes, and tidies up after it.
 func (d *Desk) attend(q *question, t *turn) {
 	var lit []*lamp
-	shown := await(q.ctx, t.come)
+	shown := chans.Await(q.ctx, t.come) && q.ctx.Err() == nil
 	if shown {
 		var err error
 		if lit, err = d.light(q); err == nil {
@@ -96,10 +97,7 @@ func (d *Desk) attend(q *question, t *turn) {
 	}
 	close(q.dark)
 	if shown && len(q.uses) > 0 {
-		select {
-		case <-time.After(d.darkness):
-		case <-d.life.Done():
-		}
+		chans.Sleep(d.life, d.darkness)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -148,7 +146,7 @@ func (d *Desk) listen(q *question) error {
 		d.decline(q, fmt.Sprintf("nobody answered within %v s, so the answer is no", q.Timeout.Seconds()))
 	})
 	defer silence.Stop()
-	for await(q.ctx, q.turned) {
+	for chans.Await(q.ctx, q.turned) {
 		for _, s := range q.at {
 			if err := s.showChoice(q); err != nil {
 				return err

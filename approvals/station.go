@@ -5,6 +5,7 @@ import (
 
 	"thingward/safety"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 const (
@@ -26,6 +27,9 @@ type station struct {
 	// round is nil unless a question is lit here.
 	round    *round
 	resuming bool
+	// puzzled is set if yes has sent what is neither a press nor a release during a
+	// question, and none has been answered here since.
+	puzzled bool
 }
 
 // A round is one question's time at a station.
@@ -51,7 +55,7 @@ func (d *Desk) startStation(plan *stationPlan) *station {
 	s := &station{stationPlan: plan, desk: d}
 	for i, input := range plan.inputs() {
 		if input != nil {
-			s.buttons[i] = newButton(input, plan.feeds[i], plan.rule)
+			s.buttons[i] = newButton(input, plan.feeds[i], plan.rule, role(i))
 		}
 	}
 	for i, b := range s.buttons {
@@ -119,11 +123,15 @@ func (s *station) hearLocked(pressed role, r safety.Reading) {
 			s.answerLocked(false, s.Person)
 		}
 	default:
+		if down, up := b.classify(r); pressed == roleYes && !down && !up {
+			s.puzzled = true
+		}
 		s.judgeLocked()
 	}
 }
 
 func (s *station) answerLocked(yes bool, by ...string) {
+	s.puzzled = false
 	s.round.question.settleLocked(safety.Answer{Yes: yes, By: by, Where: stationCaller(s.name)})
 }
 
@@ -201,10 +209,7 @@ func (s *station) turnLocked(knob *link, reading safety.Reading) {
 	}
 	r.choice, r.first, r.second, r.armed = step > 0, false, false, later(r.armed, reading.Received)
 	if r.unshown = len(s.Select.OnYes) > 0; r.unshown {
-		select {
-		case r.question.turned <- struct{}{}:
-		default:
-		}
+		chans.Signal(r.question.turned)
 	}
 }
 

@@ -3,6 +3,7 @@ package approvals
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -205,6 +206,46 @@ func TestALampThatStaysLitShowsNoFurtherQuestion(t *testing.T) {
 		pass(200)
 		if got := commands(c.panel); fmt.Sprint(got) != `[show {"text":""} lamp {"on":true} show {"text":""}]` {
 			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestALampThatIsGoneDoesNotFillTheRecord(t *testing.T) {
+	simulate(t, panelWith(knobIsYes), func(c *cell) {
+		call := c.ask()
+		c.panel.Reject("unplugged")
+		call.hangUp()
+		before := c.kernel.Record().Last()
+		pass(6 * 3600)
+		if entries := c.kernel.Record().Last() - before; entries > 300 {
+			t.Errorf("six hours of tries made %d entries", entries)
+		}
+		c.panel.Restore()
+		call = c.ask()
+		c.knob(true)
+		call.ends("confirmed")
+	})
+}
+
+func TestGuarantee8WithoutWhenOnlyAPlainPressIsAYes(t *testing.T) {
+	type object = map[string]any
+	simulate(t, panelWith(`"yes": {"event": "panel__reset"}`), func(c *cell) {
+		for i, press := range []any{nil, "", true, 1.0, object{}, object{"down": true}, object{"pressed": true, "battery": 90.0}} {
+			call := c.ask()
+			for _, other := range []any{"release", "OFF", []any{}, object{"action": "release"}, object{"battery": 90.0, "battery_low": true}} {
+				c.emit("reset", other)
+				pass(0.6)
+			}
+			call.waits()
+			if got := fmt.Sprint(c.desk.Status().Stations[0].Problems); !strings.Contains(got, "is no press") {
+				t.Errorf("the status says %s", got)
+			}
+			c.emit("reset", press)
+			call.ends("confirmed")
+			c.doorGot(slices.Repeat([]string{"unlock"}, i+1)...)
+			if got := c.desk.Status().Stations[0].Problems; got != nil {
+				t.Errorf("after a press the status says %s", got)
+			}
 		}
 	})
 }

@@ -71,6 +71,9 @@ func (s *station) statusLocked() StationStatus {
 			status.Problems = append(status.Problems, b.name+" has not been seen released")
 		}
 	}
+	if s.puzzled {
+		status.Problems = append(status.Problems, s.buttons[roleYes].name+` sent a message that is no press; compare "when" with what it sends`)
+	}
 	if s.lamp != nil {
 		if failure, failed := s.desk.unclear[s.lamp.id].(stepError); failed { //nolint:errorlint // It is stored unwrapped.
 			status.Problems = append(status.Problems, "its lamp may still be lit: "+failure.Error())

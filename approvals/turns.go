@@ -1,9 +1,6 @@
 package approvals
 
-import (
-	"context"
-	"slices"
-)
+import "slices"
 
 // turns lets those who need the same lamp or input have it one by one, in order.
 type turns []*turn
@@ -38,13 +35,4 @@ func (q *turns) advance() {
 			taken[name] = true
 		}
 	}
-}
-
-// await reports true once done is closed, or false once ctx has ended.
-func await(ctx context.Context, done <-chan struct{}) bool {
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

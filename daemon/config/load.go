@@ -112,6 +112,7 @@ var parts = []func(*loader){
 	(*loader).readRules,
 	(*loader).readSpaces,
 	(*loader).readHost,
+	(*loader).checkUnlisted,
 }
 
 // Load reads everything, and opens no device. It returns a configuration or
@@ -164,7 +165,7 @@ func causesFirst(read, compiled Problems) Problems {
 	}
 	return append(read, slices.DeleteFunc(compiled, func(p jsonc.Problem) bool {
 		p.Message = ""
-		return unreadable[p]
+		return unreadable[p] || p.File == "" && len(read) > 0 // Such a value has no place of its own.
 	})...)
 }
 

@@ -1,6 +1,7 @@
 package wot
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -52,8 +53,10 @@ func (k keyword) checkAnnotation() {
 	case slices.Contains(unenforcedKeywords, k.name):
 		k.Add(k.at(), "%q is not supported in a limit", k.name)
 	case !slices.Contains(limitKeywords, k.name):
-		k.Add(k.at(), "unknown keyword %.60q%s", k.name,
-			jsonc.Suggest(k.name, slices.Values(slices.Concat(limitKeywords, limitAnnotations))))
+		k.Add(k.at(), "unknown keyword %.60q%s", k.name, cmp.Or(
+			map[string]string{"min": `; write "minimum"`, "max": `; write "maximum"`}[k.name],
+			jsonc.Suggest(k.name, slices.Values(slices.Concat(limitKeywords, limitAnnotations))),
+			`; a field's limit goes under "properties"`))
 	}
 }
 

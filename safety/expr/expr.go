@@ -83,7 +83,7 @@ func compile(source string, scope Scope, boolean bool) (*Program, error) {
 	}
 	parsed, issues := env.Parse(source)
 	if issues.Err() != nil {
-		return nil, describe(issues)
+		return nil, fmt.Errorf("%w%s", describe(issues), syntaxHint(source))
 	}
 	found := rewrite(parsed.NativeRep())
 
@@ -103,7 +103,7 @@ func compile(source string, scope Scope, boolean bool) (*Program, error) {
 	}
 	checked, issues := env.Check(parsed)
 	if issues.Err() != nil {
-		return nil, describe(issues)
+		return nil, fmt.Errorf("%w%s", describe(issues), objectHint(describe(issues).Error(), p.Names))
 	}
 	if t := checked.OutputType(); boolean && t.Kind() != types.BoolKind && t.Kind() != types.DynKind {
 		return nil, fmt.Errorf("it gives a %s, not true or false", t)
@@ -122,7 +122,11 @@ func unknownNameHint(name, source string, scope Scope) string {
 			return fmt.Sprintf("; write prop(%q) for a name that is no identifier", known)
 		}
 	}
-	return jsonc.Suggest(name, scope.Names)
+	hint := jsonc.Suggest(name, scope.Names)
+	if _, isRule := scope.Schema("data"); isRule && hint == "" && !strings.Contains(name, wot.Separator) {
+		return "; a rule's message is called data"
+	}
+	return hint
 }
 
 func describe(issues *cel.Issues) error {

@@ -26,7 +26,7 @@ func (a *app) initCommand() *cobra.Command {
 			main = a.config
 		}
 		folder := filepath.Dir(main)
-		files := []newFile{{path: config.LocalPath}, {path: "safety.json"}, {path: "things/fan.td.json"}}
+		files := []newFile{{path: config.LocalPath}, {path: "safety/fan.json"}, {path: "things/fan.td.json"}}
 		for i, file := range files {
 			data, _ := starter.ReadFile("starter/" + file.path) // It is embedded.
 			files[i] = newFile{filepath.Join(folder, file.path), data}

@@ -7,8 +7,8 @@ package coap
 
 import (
 	"context"
-	"fmt"
 
+	"thingward/drivers/internal/rest"
 	"thingward/wot"
 )
 
@@ -17,12 +17,7 @@ type Binding struct {
 	peers wot.Pool[peerKey, *peer]
 }
 
-var (
-	_ wot.Binding = (*Binding)(nil)
-	_ wot.Reader  = reader{}
-	_ wot.Watcher = watcher{}
-	_ wot.Sender  = sender{}
-)
+var _ wot.Binding = (*Binding)(nil)
 
 // New returns a binding with no connection yet.
 func New() *Binding { return &Binding{} }
@@ -32,15 +27,7 @@ func (b *Binding) Bind(form *wot.Form, op wot.Op) (wot.Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch op {
-	case wot.OpRead:
-		return reader{e}, nil
-	case wot.OpObserve, wot.OpSubscribe:
-		return watcher{e}, nil
-	case wot.OpWrite, wot.OpInvoke:
-		return sender{e}, form.CheckContent()
-	}
-	return nil, fmt.Errorf("%s is not served over CoAP", op)
+	return rest.Choose(form, op, reader{e}, watcher{e}, sender{e})
 }
 
 // Links lists the devices that have been tried.

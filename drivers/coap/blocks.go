@@ -61,7 +61,17 @@ func (p packet) verdict() error {
 	if p.Code == codes.BadGateway || p.Code == codes.GatewayTimeout {
 		return fmt.Errorf("a gateway answered %s", said)
 	}
+	if p.afterRepeat && !slices.Contains(lastingRefusals, p.Code) {
+		// A device that runs duplicates may be turning down the second because it ran the first.
+		return fmt.Errorf("the device answered a retransmission with %s", said)
+	}
 	return fmt.Errorf("%w: %s", wot.ErrRejected, said)
+}
+
+// lastingRefusals are the codes that each copy of a request gets alike.
+var lastingRefusals = []codes.Code{
+	codes.Unauthorized, codes.BadOption, codes.NotFound, codes.MethodNotAllowed, codes.NotAcceptable,
+	codes.RequestEntityTooLarge, codes.UnsupportedMediaType, codes.NotImplemented, codes.ProxyingNotSupported,
 }
 
 // withNumber returns a copy of options in which id has that value.
@@ -109,6 +119,7 @@ func (s *session) transfer(ctx context.Context, req request) (answer, error) {
 
 func (s *session) upload(ctx context.Context, req request, token message.Token) (packet, error) {
 	next := block{size: cmp.Or(req.uploadBlock, largestBlock)}
+	applied := false // The device has acted on a block, as against keeping it for the whole.
 	for {
 		end := min(next.offset+next.size, len(req.payload))
 		next.more = end < len(req.payload)
@@ -120,6 +131,9 @@ func (s *session) upload(ctx context.Context, req request, token message.Token) 
 		m.Options = next.in(withNumber(m.Options, message.Size1, uint32(len(req.payload))), message.Block1)
 		m.Payload = req.payload[next.offset:end]
 		got, err := s.exchange(ctx, m, how)
+		if refusal := cmp.Or(err, got.verdict()); applied && errors.Is(refusal, wot.ErrRejected) {
+			return got, fmt.Errorf("the device acted on the first %d bytes, and then %s", next.offset, refusal.Error())
+		}
 		if err != nil && next.offset > 0 {
 			// A device may apply each block as it comes, so this is never "not sent".
 			return got, fmt.Errorf("the upload broke off after %d bytes: %w", next.offset, afterSending(err))
@@ -137,6 +151,7 @@ func (s *session) upload(ctx context.Context, req request, token message.Token) 
 		if !inBlocks && got.Code != codes.Continue {
 			return got, errors.New("the device took one block for the whole upload")
 		}
+		applied = applied || got.Code != codes.Continue
 		if next.offset = end; inBlocks {
 			next.size = min(next.size, taken.size)
 		}

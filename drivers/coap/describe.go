@@ -25,7 +25,7 @@ const (
 // Describe returns a starter TD for the device at address, which is a host, a
 // host:port or a coap URL. It reads the device's /.well-known/core and nothing
 // else. That list does not say what can be written or invoked, so every resource
-// becomes a read-only property.
+// becomes a read-only property. The TD has no id, so its file names the Thing.
 func Describe(ctx context.Context, address string) ([]byte, error) {
 	if !strings.Contains(address, "://") {
 		address = "coap://" + address
@@ -56,7 +56,6 @@ func Describe(ctx context.Context, address string) ([]byte, error) {
 
 type starterThing struct {
 	Context    string                     `json:"@context"`
-	ID         string                     `json:"id"`
 	Title      string                     `json:"title"`
 	Base       string                     `json:"base"`
 	Schemes    map[string]any             `json:"securityDefinitions"`
@@ -89,7 +88,7 @@ func describe(base *url.URL, device peerKey, list string) ([]byte, error) {
 		return nil, err
 	}
 	td := starterThing{
-		Context: "https://www.w3.org/2022/wot/td/v1.1", ID: "urn:dev:coap_" + nameFor(base.Host), Title: base.Host,
+		Context: "https://www.w3.org/2022/wot/td/v1.1", Title: base.Host,
 		Base:    base.ResolveReference(&url.URL{Path: "/"}).String(),
 		Schemes: map[string]any{"nosec": map[string]string{"scheme": "nosec"}}, Security: "nosec",
 		Properties: map[string]starterProperty{},

@@ -31,6 +31,7 @@ func TestEachResourceOfTheDeviceBecomesAProperty(t *testing.T) {
 	want(t, strings.Join(got, "\n"), `s_temp coap://lamp/s/temp application/json 1The "hot" one
 s_temp-2 coap://lamp/s-temp application/octet-stream 0
 z coap://lamp/%7Bz%7D?%7Bq%7D text/plain 0`)
+	want(t, starter(t, sampleLinks).Name, "lamp")
 	want(t, starter(t, "</a>,garbage"), nil)
 }
 

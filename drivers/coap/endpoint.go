@@ -16,6 +16,7 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
 	"thingward/drivers/internal/href"
+	"thingward/drivers/internal/rest"
 	"thingward/wot"
 )
 
@@ -188,9 +189,8 @@ func withURL(options message.Options, u *url.URL) (message.Options, error) {
 func (e *endpoint) compose(variables map[string]any, body any, hasBody bool) (req request, err error) {
 	req = e.template
 	if hasBody && req.method == codes.GET {
-		// Devices ignore such a payload, so what ran would not be what was checked.
-		if members, isObject := body.(map[string]any); !isObject || len(members) > 0 {
-			return req, errors.New("a GET request has no payload: declare the input as uriVariables")
+		if err := rest.CheckNoBody("GET", body); err != nil {
+			return req, err
 		}
 	} else if hasBody {
 		if req.payload, err = e.form.Encode(body); err != nil {
@@ -227,8 +227,19 @@ func (e *endpoint) message(got answer) wot.Message {
 	return wot.Message{Decode: func() (any, error) { return e.decode(got) }, At: got.at}
 }
 
+func understood(option message.Option) bool {
+	definition, defined := message.CoapOptionDefs[option.ID]
+	return defined && option.ID != message.QBlock2 && len(option.Value) <= int(definition.MaxLen)
+}
+
 // decode trusts the TD unless the device names a structured format.
 func (e *endpoint) decode(got answer) (any, error) {
+	for _, option := range got.Options {
+		// An odd number marks an option without which the payload means something else (RFC 7252, 5.4.1).
+		if option.ID%2 == 1 && !understood(option) {
+			return nil, fmt.Errorf("the answer has the critical option %d, which is not supported", option.ID)
+		}
+	}
 	format, absent := got.Options.ContentFormat()
 	switch {
 	case absent == nil && (format == message.AppJSON || format == message.AppCBOR):

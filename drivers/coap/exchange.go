@@ -54,12 +54,12 @@ type exchange struct {
 // exchange sends m and waits for the response. Everything is sent from the
 // caller's goroutine, so nothing leaves once it has returned.
 func (s *session) exchange(ctx context.Context, m message.Message, how manner) (packet, error) {
-	m.Type, m.MessageID = message.Confirmable, s.nextID()
-	in := newInbox(4)
-	defer route(s, s.byID, m.MessageID, in)()
+	in, token := newInbox(4), ""
 	if !how.acknowledgement {
-		defer route(s, s.byToken, string(m.Token), in)()
+		token = string(m.Token)
 	}
+	s.expect(&m, token, in)
+	defer s.forget(m.MessageID, token)
 	x := exchange{session: s, manner: how, request: m}
 	if err := x.transmit(ctx); err != nil {
 		return packet{}, notSent(err)
@@ -86,20 +86,22 @@ func (x *exchange) transmit(ctx context.Context) error {
 }
 
 func (x *exchange) await(ctx context.Context, in *inbox) (packet, error) {
-	start := time.Now()
+	var start time.Time
+	var retry <-chan time.Time
 	pause := firstRetry + rand.N(firstRetry/4)
-	retry := time.NewTimer(pause)
-	defer retry.Stop()
+	if !x.once {
+		start, retry = time.Now(), time.After(pause)
+	}
 	ended, settling := ctx.Done(), false
 	for {
 		select {
 		case p := <-in.packets:
 			if done, err := x.take(p); done {
-				return p, err
+				return *p, err
 			}
-		case <-retry.C:
-			if x.acked || x.once || len(in.packets) > 0 {
-				retry.Reset(longestRetry)
+		case <-retry:
+			if x.acked || len(in.packets) > 0 {
+				retry = time.After(longestRetry)
 				continue
 			}
 			if x.doubts && time.Since(start) > doubtAfter && x.lastHeard().Before(start) {
@@ -109,7 +111,7 @@ func (x *exchange) await(ctx context.Context, in *inbox) (packet, error) {
 			if !x.urgent {
 				pause = min(2*pause, longestRetry)
 			}
-			retry.Reset(pause)
+			retry = time.After(pause)
 		case <-ended:
 			if len(in.packets) > 0 {
 				continue
@@ -136,8 +138,10 @@ func settleFor(ctx context.Context) time.Duration {
 }
 
 // take reports whether p ends the exchange.
-func (x *exchange) take(p packet) (bool, error) {
-	switch {
+func (x *exchange) take(p *packet) (bool, error) {
+	switch p.afterRepeat = x.command && x.sends > 1; {
+	case p.Type == message.Reset && p.afterRepeat:
+		return true, errors.New("the device reset a retransmission")
 	case p.Type == message.Reset:
 		return true, errReset
 	case p.Code == codes.Empty:

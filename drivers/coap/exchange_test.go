@@ -60,6 +60,44 @@ func TestGuarantee4EachCodeHasItsOutcome(t *testing.T) {
 	}
 }
 
+func TestGuarantee4ARefusedRetransmissionMayHaveRunTheFirstTime(t *testing.T) {
+	t.Parallel()
+	for code, wanted := range map[codes.Code]string{codes.ServiceUnavailable: "unknown", codes.MethodNotAllowed: "rejected", codes.Changed: "confirmed"} {
+		d := newDevice(t)
+		done := d.invoke(t.Context(), idempotent, object{}, wot.Order{})
+		d.receive() // It runs, and its answer is lost.
+		d.answer(d.receive(), code, nil, "")
+		want(t, <-done, wanted)
+	}
+}
+
+func TestGuarantee4AnUploadIsFailedOnlyIfNoBlockTookEffect(t *testing.T) {
+	for code, wanted := range map[codes.Code]string{codes.Continue: "rejected", codes.Changed: "unknown"} {
+		d := newDevice(t)
+		done := d.invoke(t.Context(), `{"input":{"type":"string"},"forms":[{"href":"/x","cov:blockwise":{"cov:block1Size":16}}]}`, strings.Repeat("a", 20), wot.Order{})
+		d.answer(d.request(), code, block{size: 16}.in(nil, message.Block1), "")
+		d.answer(d.request(), codes.BadRequest, nil, "")
+		want(t, <-done, wanted)
+	}
+}
+
+func TestAnAnswerWithAnUnknownCriticalOptionIsNoReading(t *testing.T) {
+	const critical, elective = 65001, 65000
+	d := newDevice(t)
+	for id, readable := range map[message.OptionID]bool{message.QBlock2: false, critical: false, elective: true} {
+		e, done := d.bind(wot.OpRead, plain), make(chan error)
+		go func() {
+			m, err := e.(wot.Reader).Read(t.Context(), nil)
+			if err == nil {
+				_, err = m.Decode()
+			}
+			done <- err
+		}()
+		d.answer(d.request(), codes.Content, withNumber(nil, id, 8), "12")
+		want(t, <-done == nil, readable)
+	}
+}
+
 func TestACancelledCommandThatTheDeviceHasIsAwaited(t *testing.T) {
 	d := newDevice(t)
 	ctx, cancel := context.WithCancel(t.Context())

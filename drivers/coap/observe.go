@@ -101,7 +101,7 @@ func (o *observation) run(ctx context.Context) (err error) {
 		select {
 		case p := <-o.inbox.packets:
 			before := o.at
-			if err = o.notified(ctx, p); o.at.Equal(before) {
+			if err = o.notified(ctx, *p); o.at.Equal(before) {
 				continue // A duplicate shows nothing.
 			}
 			spells = 0
@@ -140,12 +140,12 @@ func (o *observation) observe(token message.Token, value uint32) message.Message
 // register observes under a new token, and calls up before it delivers anything new.
 func (o *observation) register(ctx context.Context, up func()) error {
 	token, fresh := newToken(), newInbox(maxBacklog)
-	unroute := route(o.session, o.byToken, string(token), fresh)
+	unroute := o.route(token, fresh)
 	got, err := o.ask(ctx, o.observe(token, 0))
 	// What came later under the old token comes under the new one too.
 	for err == nil && len(o.inbox.packets) > 0 {
 		if p := <-o.inbox.packets; p.at.Before(got.at) {
-			err = o.notified(ctx, p)
+			err = o.notified(ctx, *p)
 		}
 	}
 	o.deregister()
@@ -195,7 +195,7 @@ func (o *observation) renew(ctx context.Context) error {
 		return errors.New("the device has restarted")
 	}
 	for err == nil && len(o.inbox.packets) > 0 {
-		err = o.notified(ctx, <-o.inbox.packets)
+		err = o.notified(ctx, *<-o.inbox.packets)
 	}
 	if err != nil || newer(o.sequence, sequence) {
 		return err

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	mathrand "math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,17 +27,19 @@ const (
 type packet struct {
 	message.Message
 	at time.Time
+	// afterRepeat is set if it answers a command that went more than once.
+	afterRepeat bool
 }
 
 // An inbox is a bounded queue of packets.
 type inbox struct {
-	packets chan packet
+	packets chan *packet
 	dropped atomic.Int64
 }
 
-func newInbox(size int) *inbox { return &inbox{packets: make(chan packet, size)} }
+func newInbox(size int) *inbox { return &inbox{packets: make(chan *packet, size)} }
 
-func (in *inbox) put(p packet) {
+func (in *inbox) put(p *packet) {
 	select {
 	case in.packets <- p:
 	default:
@@ -98,6 +101,10 @@ func (s *session) lastHeard() time.Time {
 func (s *session) nextID() int32 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.nextIDLocked()
+}
+
+func (s *session) nextIDLocked() int32 {
 	if s.issued++; s.issued%(1<<15) == 0 {
 		if time.Since(s.lap) < exchangeLifetime {
 			s.worn.Store(true)
@@ -114,15 +121,33 @@ func newToken() message.Token {
 	return token
 }
 
-// route sends the packets with that key in table to in, until stop is called.
-func route[K comparable](s *session, table map[K]*inbox, key K, in *inbox) (stop func()) {
+// expect gives m an id, and sends its acknowledgement to in until forget is called.
+// With a token, a response that comes by itself goes there too.
+func (s *session) expect(m *message.Message, token string, in *inbox) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	table[key] = in
+	m.Type, m.MessageID = message.Confirmable, s.nextIDLocked()
+	if s.byID[m.MessageID] = in; token != "" {
+		s.byToken[token] = in
+	}
+}
+
+func (s *session) forget(id int32, token string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byID, id)
+	delete(s.byToken, token)
+}
+
+// route sends the notifications with that token to in, until stop is called.
+func (s *session) route(token message.Token, in *inbox) (stop func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byToken[string(token)] = in
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(table, key)
+		delete(s.byToken, string(token))
 	}
 }
 
@@ -162,7 +187,7 @@ func (s *session) read() {
 		_ = s.conn.Close() // Nobody is left to act on the error.
 		close(closed)
 	})
-	buffer := make([]byte, maxDatagram+1)
+	buffer, options := make([]byte, maxDatagram+1), make(message.Options, 0, maxOptions)
 	for s.life.Err() == nil {
 		n, err := s.conn.Read(buffer)
 		if err != nil {
@@ -172,21 +197,24 @@ func (s *session) read() {
 		if n > maxDatagram {
 			continue // It has been cut short.
 		}
-		p := packet{Options: make(message.Options, 0, min(n, maxOptions)), at: time.Now()}
+		p := &packet{Options: options, at: time.Now()}
 		if _, err := coder.DefaultCoder.Decode(bytes.Clone(buffer[:n]), &p.Message); err == nil {
+			p.Options = slices.Clone(p.Options)
 			s.dispatch(p)
 		}
 	}
 	<-closed
 }
 
-func (s *session) dispatch(p packet) {
+func (s *session) dispatch(p *packet) {
 	byID := p.Type == message.Acknowledgement || p.Type == message.Reset
 	isResponse := p.Code>>5 >= 2
 	s.mu.Lock()
 	s.heard, s.settled = p.at, s.writes
-	in := s.byID[p.MessageID]
-	if !byID {
+	var in *inbox
+	if byID {
+		in = s.byID[p.MessageID]
+	} else {
 		in = s.byToken[string(p.Token)]
 	}
 	s.mu.Unlock()

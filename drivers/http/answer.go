@@ -1,9 +1,11 @@
 package http
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"thingward/wot"
@@ -74,8 +76,16 @@ func (e *endpoint) quote(text string) string {
 	return fmt.Sprintf("%q", strings.Join(strings.Fields(text[:min(len(text), longest)]), " "))
 }
 
+// compresses knows the registered content codings. Small servers also put a charset there.
+func compresses(coding string) bool {
+	return slices.Contains([]string{"gzip", "x-gzip", "deflate", "br", "zstd", "compress", "x-compress"}, strings.ToLower(coding))
+}
+
 // decode trusts the TD over the labels that small servers put on everything.
 func (e *endpoint) decode(got answer) (any, error) {
+	if coding := got.header["Content-Encoding"]; len(got.body) > 0 && slices.ContainsFunc(coding, compresses) {
+		return nil, errors.New("the device compressed its answer, which is not supported")
+	}
 	label := got.header.Get("Content-Type")
 	if strings.HasPrefix(label, "text/") {
 		if value, err := e.form.Decode(got.body, ""); err == nil {

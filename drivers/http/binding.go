@@ -7,11 +7,11 @@ package http
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"sync"
 	"time"
 
+	"thingward/drivers/internal/rest"
 	"thingward/wot"
 )
 
@@ -25,9 +25,6 @@ type Binding struct {
 
 var (
 	_ wot.Binding = (*Binding)(nil)
-	_ wot.Reader  = reader{}
-	_ wot.Watcher = watcher{}
-	_ wot.Sender  = writer{}
 	_ wot.Tracker = (*action)(nil)
 )
 
@@ -39,17 +36,10 @@ func (b *Binding) Bind(form *wot.Form, op wot.Op) (wot.Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch op {
-	case wot.OpRead:
-		return reader{e}, nil
-	case wot.OpObserve, wot.OpSubscribe:
-		return watcher{e}, nil
-	case wot.OpWrite:
-		return writer{e}, form.CheckContent()
-	case wot.OpInvoke:
+	if op == wot.OpInvoke {
 		return newAction(e)
 	}
-	return nil, fmt.Errorf("%s is not an operation by itself", op)
+	return rest.Choose(form, op, reader{e}, watcher{e}, writer{e})
 }
 
 // Links lists the origins that have been tried. A connection is opened only for

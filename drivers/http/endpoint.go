@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"thingward/drivers/internal/href"
+	"thingward/drivers/internal/rest"
 	"thingward/wot"
 )
 
@@ -116,6 +117,7 @@ func (e *endpoint) setHeader(host string, op wot.Op) error {
 	fields := http.Header{"User-Agent": {"thingward"}, "Accept": {cmp.Or(e.form.ResponseType, "*/*")}}
 	if defaultMethods[op] == "" || e.method == http.MethodGet {
 		fields.Set("Cache-Control", "no-cache")
+		fields.Set("Accept-Encoding", "identity") // Without it, any coding will do (RFC 9110, 12.5.3).
 	}
 	listed, isList := e.form.Terms["htv:headers"].([]any)
 	if single := e.form.Terms["htv:headers"]; !isList && single != nil {
@@ -158,9 +160,8 @@ func hostLine(host string) string { return "Host: " + zone.ReplaceAllString(host
 func (e *endpoint) compose(variables map[string]any, body any, hasBody bool) (request, error) {
 	req := request{method: e.method, target: e.target, header: e.header, variables: variables, value: body}
 	if hasBody && (e.method == http.MethodGet || e.method == http.MethodHead) {
-		// Devices ignore such a body, so what ran would not be what was checked.
-		if members, isObject := body.(map[string]any); !isObject || len(members) > 0 {
-			return req, fmt.Errorf("a %s request has no body: declare the input as uriVariables", e.method)
+		if err := rest.CheckNoBody(e.method, body); err != nil {
+			return req, err
 		}
 		hasBody = false
 	}

@@ -170,3 +170,14 @@ func TestTLSTrustsOnlyTheNamedAuthority(t *testing.T) {
 	want(t, outcome(command(patient(t), wot.Order{})), "confirmed")
 	want(t, calls.Load(), 2)
 }
+
+func TestACompressedAnswerIsNeitherAskedForNorTakenForThePicture(t *testing.T) {
+	e, _ := thing{base: serve(t, func(w http.ResponseWriter, r *http.Request) {
+		want(t, r.Header.Get("Accept-Encoding"), "identity")
+		w.Header().Set("Content-Type", "image/png")
+		w.Header().Set("Content-Encoding", "gzip")
+		_, _ = w.Write([]byte{0x1f, 0x8b})
+	})}.bind(t, wot.OpRead)
+	_, err := read(t, e)
+	want(t, err != nil && strings.Contains(err.Error(), "compressed"), true)
+}

@@ -31,8 +31,7 @@ func (w watcher) Watch(ctx context.Context, sink wot.Sink) error {
 	p := poll{watcher: w, sink: sink, up: sync.OnceFunc(sink.Up)}
 	if w.form.Subprotocol != "sse" {
 		req.onHold = func() {
-			p.holds = true
-			p.pause.Reset()
+			p.held = true
 			p.up()
 		}
 	}
@@ -55,17 +54,25 @@ func (w watcher) Watch(ctx context.Context, sink wot.Sink) error {
 	}
 }
 
-// A poll is the state of a long poll.
+// A poll is the state of a long poll. The device may instead be a plain resource, which
+// repeats its last event to anyone who asks, and now and then is slow to.
 type poll struct {
 	watcher
 	sink wot.Sink
 	up   func()
-	// holds is set once the device has kept a request waiting. Until then it
-	// may be a plain resource that repeats its last event to anyone who asks.
-	holds    bool
+	// held is set if the device has kept the current request waiting.
+	held bool
+	// waits is set once it has kept any waiting.
+	waits    bool
 	previous *answer
-	pause    wot.Backoff
+	// echoes goes up with each repeat that comes at once, and down with each wait.
+	echoes int
+	pause  wot.Backoff
 }
+
+// A repeat that was held is news only below suspectEchoes. So a plain resource must be
+// slow several times in a row to pass for a long poll.
+const suspectEchoes, mostEchoes = 2, 5
 
 func (p *poll) take(ctx context.Context, got answer) error {
 	nothing := got.status == http.StatusNoContent || got.status == http.StatusNotModified ||
@@ -77,17 +84,25 @@ func (p *poll) take(ctx context.Context, got answer) error {
 		return got.broken
 	}
 	p.up()
-	repeats := p.previous != nil && bytes.Equal(got.body, p.previous.body)
+	held, repeats := p.held, !nothing && p.previous != nil && bytes.Equal(got.body, p.previous.body)
+	p.held, p.waits = false, p.waits || held
 	if !nothing {
 		message := p.message(got)
-		if p.form.Affordance.Kind == wot.Event && !p.holds && (repeats || p.previous == nil) {
-			message.Replayed = true
-		}
+		old := repeats && (!held || p.echoes >= suspectEchoes) || p.previous == nil && !p.waits
+		message.Replayed = message.Replayed || old && p.form.Affordance.Kind == wot.Event
 		p.sink.Deliver(message)
 		p.previous = &got
+	} else if got.status == http.StatusNoContent && p.waits {
+		p.previous = nil // The device has no last event to repeat.
 	}
-	if !p.holds && (repeats || nothing) {
+	if held {
+		p.echoes = max(p.echoes-1, 0)
+		p.pause.Reset()
+	} else if repeats || nothing {
 		p.pause.Wait(ctx, nil)
+	}
+	if repeats && !held {
+		p.echoes = min(p.echoes+1, mostEchoes)
 	}
 	return ctx.Err()
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"thingward/wot"
 )
@@ -82,6 +84,24 @@ func TestAPlainResourceThatRepeatsItsLastEventIsNotNews(t *testing.T) {
 		want(t, p.take(t.Context(), answer{status: http.StatusOK, body: []byte(body)}), nil)
 	}
 	d.want(t, "replayed 1", "replayed 1", "2")
+}
+
+func TestGuarantee5OneSlowAnswerMakesNoNewsOfAnOldEvent(t *testing.T) {
+	e, _ := thing{base: "http://lamp/"}.bind(t, wot.OpSubscribe)
+	synctest.Test(t, func(t *testing.T) {
+		// A dash is a request that the device held, and a dot one that it answered at once.
+		for pace, wanted := range map[string]string{"...-..--.": "rrrrrrrrr", "--.--": "llrll", "-....": "lrrrr"} {
+			d, got, start := make(diary, 1), "", time.Now()
+			p := poll{watcher: e.(watcher), sink: d, up: func() {}}
+			for _, step := range pace {
+				p.held = step == '-'
+				want(t, p.take(t.Context(), answer{status: http.StatusOK, body: []byte("1")}), nil)
+				got += map[string]string{"1": "l", "replayed 1": "r"}[<-d]
+			}
+			want(t, got, wanted)
+			want(t, time.Since(start) > 0, true) // It does not ask again as fast as it can.
+		}
+	})
 }
 
 func TestAnEndlessEventIsRefused(t *testing.T) {

@@ -2,11 +2,10 @@ package rosbridge
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
+	"uuid"
 
 	"thingward/ros2/msg"
 	"thingward/wot"
@@ -48,7 +47,7 @@ func (a *action) Prepare(args any) (wot.Command, error) {
 		err := a.binding.goals.start(ctx, a.key(order.ID), a.server, g)
 		if err == nil {
 			err = g.socket.send(ctx, encode(object{
-				"op": "send_action_goal", "id": uuid(order.ID), "action": a.name, "action_type": a.typeName,
+				"op": "send_action_goal", "id": goalID(order.ID), "action": a.name, "action_type": a.typeName,
 				"args": message, "feedback": true,
 			}), g.heard)
 		}
@@ -75,10 +74,7 @@ func (a *action) Long() bool { return true }
 
 func (a *action) key(id wot.CallID) goalKey { return goalKey{a.Address(), id} }
 
-func uuid(id wot.CallID) string {
-	h := hex.EncodeToString(id[:])
-	return strings.Join([]string{h[:8], h[8:12], h[12:16], h[16:20], h[20:]}, "-")
-}
+func goalID(id wot.CallID) string { return uuid.UUID(id).String() }
 
 // Follow cancels a goal whose socket is lost. The bridge reports to that socket alone, so nobody could
 // tell when the robot had finished.
@@ -140,7 +136,7 @@ func (a *action) ending(g *goal) wot.Ending {
 // Cancel succeeds once the goal has ended. It cancels all the action's goals if ours is out of reach.
 func (a *action) Cancel(ctx context.Context, id wot.CallID, _ string) error {
 	g := a.binding.goals.find(a.key(id))
-	request := encode(object{"op": "cancel_action_goal", "id": uuid(id), "action": a.name})
+	request := encode(object{"op": "cancel_action_goal", "id": goalID(id), "action": a.name})
 	for tries := 0; g != nil && !chans.Closed(g.over); tries++ {
 		if tries == quietCancels && !chans.Closed(g.heard) {
 			err := a.cancelAll(ctx)

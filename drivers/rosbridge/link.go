@@ -13,6 +13,10 @@ import (
 // before they have, and does not say when that is.
 const matchTime = time.Second
 
+// drainTime is how long a socket stays after its last message. The bridge answers our ping
+// before it publishes, and drops what a closed socket had queued, with its publisher.
+const drainTime = 250 * time.Millisecond
+
 // linkKey names a server and, unless empty, the topic to advertise on it.
 type linkKey struct{ server, topic, typeName string }
 
@@ -26,6 +30,7 @@ type link struct {
 	mu      sync.Mutex
 	current *attempt
 	state   wot.Link
+	usedAt  time.Time // when the bridge last took a message
 }
 
 // attempt is one try at connecting. Its results may be read once tried has closed.
@@ -51,6 +56,10 @@ func openLink(key linkKey) *link {
 }
 
 func (l *link) Close() error {
+	l.mu.Lock()
+	drained := l.usedAt.Add(drainTime)
+	l.mu.Unlock()
+	time.Sleep(time.Until(drained))
 	l.stop()
 	l.task.Wait()
 	return nil
@@ -127,6 +136,17 @@ func (l *link) connected(ctx context.Context) (*attempt, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// publish sends a message on a's socket.
+func (l *link) publish(ctx context.Context, a *attempt, request []byte) error {
+	if err := a.socket.send(ctx, request, nil); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.usedAt = time.Now()
+	return nil
 }
 
 func (l *link) report(problem error) {

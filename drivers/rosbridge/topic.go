@@ -46,18 +46,18 @@ func (p *publisher) publish(ctx context.Context, request []byte, stop bool) erro
 		return notSent(err)
 	}
 	if !time.Now().Before(a.matchedAt) {
-		return a.socket.send(ctx, request, nil)
+		return l.publish(ctx, a, request)
 	}
 	// A stop cannot wait for subscribers to match, nor be lost for want of them, so it goes twice.
 	if stop {
-		if err := a.socket.send(ctx, request, nil); err != nil {
+		if err := l.publish(ctx, a, request); err != nil {
 			return err
 		}
 	}
 	if err = await(ctx, a.socket, time.After(time.Until(a.matchedAt))); err != nil {
 		err = notSent(fmt.Errorf("subscribers may not have found the new publisher yet: %w", err))
 	} else {
-		err = a.socket.send(ctx, request, nil)
+		err = l.publish(ctx, a, request)
 	}
 	if stop && err != nil {
 		return fmt.Errorf("the stop went out too early to rely on, and its repeat did not (%s)", err.Error())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -209,5 +210,19 @@ func TestTheLastReleaseClosesTheLink(t *testing.T) {
 		next()
 		equal(t, "links", len(b.binding.Links()), 0)
 		equal(t, "outcome", outcome(invoke(t, e.(wot.Sender), `{}`)), "not sent")
+	})
+}
+
+func TestGuarantee6TheLastStopIsNotDroppedWithItsSocket(t *testing.T) {
+	withBridge(t, func(t *testing.T, b *bridge) {
+		// The bridge publishes from a queue, which it empties when the socket closes.
+		var published atomic.Bool
+		b.on("publish", func(c *client, _ object) {
+			time.AfterFunc(drainTime/2, func() { published.Store(c.ws.Ping(within(t, time.Second)) == nil) })
+		})
+		equal(t, "outcome", outcome(invoke(t, b.sender(twist), `{}`)), "sent")
+		equal(t, "closing", b.binding.Close(), nil)
+		time.Sleep(time.Minute)
+		equal(t, "published", published.Load(), true)
 	})
 }

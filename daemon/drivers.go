@@ -54,11 +54,11 @@ func newDrivers(options Options, own wot.Binding) *drivers {
 	d.add(host.New(), host.Scheme)
 	d.bus = newBusDriver()
 	d.add(d.bus, fleetbus.Scheme)
-	d.add(sim.New(), "local")
+	d.add(sim.NewForgetful(), "local")
 	d.spaces, d.agents = space.New(), agents.NewService(d.program)
 	d.add(d.spaces, space.Scheme)
 	if options.Simulate {
-		d.twins = sim.New()
+		d.twins = sim.NewForgetful()
 		d.twins.Imitate(d.builtIn)
 		d.add(d.twins)
 	}

@@ -24,12 +24,17 @@ type Binding struct {
 	twins   map[string]*Twin
 	drivers map[string]wot.Binding
 	closed  bool
+	// forgetful twins keep no receipts.
+	forgetful bool
 }
 
 var _ wot.Binding = (*Binding)(nil)
 
 // New returns a binding that has no twins yet.
 func New() *Binding { return &Binding{twins: map[string]*Twin{}} }
+
+// NewForgetful is New for twins that nobody will ask what they have [Twin.Received].
+func NewForgetful() *Binding { return &Binding{twins: map[string]*Twin{}, forgetful: true} }
 
 // Imitate makes endpoints take their Address, whether they are long, and which
 // arguments fit the wire from the real drivers, given by scheme, so that a call is
@@ -44,6 +49,7 @@ func (b *Binding) Twin(thing string) *Twin {
 	defer b.mu.Unlock()
 	if b.twins[thing] == nil {
 		b.twins[thing] = newTwin(thing, b.closed)
+		b.twins[thing].forgetful = b.forgetful
 	}
 	return b.twins[thing]
 }

@@ -54,10 +54,9 @@ func (s sender) Prepare(args any) (wot.Command, error) {
 
 // receiveLocked takes a command in, and fails if the twin will not act on it.
 func (t *Twin) receiveLocked(ctx context.Context, receipt Receipt) error {
-	if err := errors.Join(ctx.Err(), t.downLocked()); err != nil {
+	if err := errors.Join(wot.Expired(ctx), t.downLocked()); err != nil {
 		return fmt.Errorf("%w: %w", wot.ErrNotSent, err)
 	}
-	receipt.At = time.Now()
 	t.noteLocked(receipt)
 	switch t.mode {
 	case rejecting:

@@ -348,3 +348,14 @@ func TestTwinForgetsLargeCommandsSoonAndSaysSo(t *testing.T) {
 		}
 	})
 }
+
+func TestAForgetfulTwinActsAndKeepsNoCommand(t *testing.T) {
+	binding := sim.NewForgetful()
+	thing := parse(t, "lamp", `"properties": {"level": {"type": "number", "forms": [{"href": "local://level"}]}}`)
+	endpoint, _ := binding.Bind(thing.Properties[0].Forms[0], wot.OpWrite)
+	command, _ := endpoint.(wot.Sender).Prepare(7.0)
+	_, err := command(t.Context(), wot.Order{})
+	if twin := binding.Twin(thing.Name); err != nil || twin.Value(thing.Properties[0]) != 7.0 || len(twin.Received()) > 0 {
+		t.Errorf("%v, and it kept %v", err, twin.Received())
+	}
+}

@@ -22,7 +22,8 @@ var errCut = errors.New("the simulated link is cut")
 // event, and values as package wot defines them. Values are not checked, so that
 // a test can make a device misbehave.
 type Twin struct {
-	name string
+	name      string
+	forgetful bool
 
 	mu       sync.Mutex
 	values   map[string]report // by property; the others have their start value
@@ -237,6 +238,10 @@ func (t *Twin) Dropped() int {
 }
 
 func (t *Twin) noteLocked(receipt Receipt) {
+	if t.forgetful {
+		return
+	}
+	receipt.At = time.Now()
 	receipt.weight = len(wot.AppendJSON(make([]byte, 0, 128), receipt.Args))
 	t.weight += receipt.weight
 	for len(t.received) == maxReceived || len(t.received) > 0 && t.weight > maxReceivedBytes {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // maxQueued bounds the messages that wait for one subscriber.
@@ -30,21 +31,14 @@ func (w *watch) pushLocked(r report) {
 	default:
 		w.queue = append(w.queue, w.message(r, time.Now()))
 	}
-	w.signal()
-}
-
-func (w *watch) signal() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	chans.Signal(w.wake)
 }
 
 func (t *Twin) dropWatchesLocked(cause error) {
 	for _, watches := range t.watches {
 		for _, w := range watches {
 			w.lost = cause
-			w.signal()
+			chans.Signal(w.wake)
 		}
 	}
 }

@@ -61,7 +61,7 @@ func (f *files) do(ctx context.Context, path, text string) (any, error) {
 		return nil, err
 	}
 	defer root.Close()
-	if err := ctx.Err(); err != nil {
+	if err := wot.Expired(ctx); err != nil {
 		return nil, err
 	}
 	switch f.Verb {
@@ -183,7 +183,7 @@ func write(ctx context.Context, root *os.Root, path, text string) error {
 	if err == nil {
 		_, err = file.WriteString(text)
 	}
-	if err = cmp.Or(err, file.Sync(), file.Close(), ctx.Err()); err == nil {
+	if err = cmp.Or(err, file.Sync(), file.Close(), wot.Expired(ctx)); err == nil {
 		err = root.Rename(draft, path)
 	}
 	if err != nil {

@@ -135,7 +135,7 @@ func lifeline(group int) (cut func(), err error) {
 // begin hands over the job, and waits until its program has taken the launcher's place.
 func (p *process) begin(ctx context.Context, j job) error {
 	defer p.report.Close()
-	err := ctx.Err()
+	err := wot.Expired(ctx)
 	if err == nil {
 		err = json.NewEncoder(p.orders).Encode(j)
 	}

@@ -22,7 +22,11 @@ type VirtualChip struct {
 	mu      sync.Mutex
 	levels  map[string]float64
 	holders map[string]*virtualPin
+	onWrite func(line string, level float64)
+	absent  bool
 }
+
+var errUnplugged = errors.New("the virtual chip is unplugged")
 
 // NewVirtual returns a binding that touches no hardware, and the chip behind it.
 func NewVirtual() (*Binding, *VirtualChip) {
@@ -56,10 +60,38 @@ func (c *VirtualChip) Set(line string, active bool) {
 	if line != p.keys[0] {
 		e.bit = 2
 	}
-	if p.overflowed = p.overflowed || len(p.queue) >= maxEdges; !p.overflowed {
+	if len(p.queue) < maxEdges {
 		p.queue = append(p.queue, e)
+	} else if p.problem == nil {
+		p.problem = errEdgesLost
 	}
 	chans.Signal(p.ready)
+}
+
+// OnWrite has each level that is written to an output from now on passed to note, in
+// order. note must not call the chip.
+func (c *VirtualChip) OnWrite(note func(line string, level float64)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.onWrite = note
+}
+
+// Unplug takes the chip away. Lines that are held fail for good, and must be claimed anew.
+func (c *VirtualChip) Unplug() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.absent = true
+	for _, p := range c.holders {
+		p.problem = errUnplugged
+		chans.Signal(p.ready)
+	}
+}
+
+// Plug undoes Unplug.
+func (c *VirtualChip) Plug() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.absent = false
 }
 
 // Press presses a button and lets go, each for as long as debouncing takes.
@@ -97,6 +129,9 @@ func (c *VirtualChip) input(r request) (inputPin, error)   { return c.open(r) }
 func (c *VirtualChip) open(r request) (*virtualPin, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.absent {
+		return nil, errUnplugged
+	}
 	offset, _ := numberAfter("", r.line)
 	p := &virtualPin{identity: identity{r, offset}, board: c, ready: make(chan struct{}, 1)}
 	for _, name := range r.lines() {
@@ -122,8 +157,9 @@ type virtualPin struct {
 	ready chan struct{}
 
 	// The chip's lock guards these.
-	queue              []edge
-	overflowed, halted bool
+	queue   []edge
+	problem error
+	halted  bool
 }
 
 // Halt leaves an output's level as it is, as many chips do.
@@ -153,11 +189,20 @@ func (p *virtualPin) PWM(duty gpio.Duty, _ physic.Frequency) error {
 func (p *virtualPin) store(level float64) error {
 	p.board.mu.Lock()
 	defer p.board.mu.Unlock()
-	p.board.levels[p.keys[0]] = level
+	if p.problem != nil {
+		return p.problem
+	}
+	if p.board.levels[p.keys[0]] = level; p.board.onWrite != nil {
+		p.board.onWrite(p.keys[0], level)
+	}
 	return nil
 }
 
-func (p *virtualPin) level() (float64, error) { return p.board.Level(p.keys[0]), nil }
+func (p *virtualPin) level() (float64, error) {
+	p.board.mu.Lock()
+	defer p.board.mu.Unlock()
+	return p.board.levels[p.keys[0]], p.problem
+}
 
 func (p *virtualPin) levels() (levels byte, _ error) {
 	p.board.mu.Lock()
@@ -165,7 +210,7 @@ func (p *virtualPin) levels() (levels byte, _ error) {
 	for i, key := range p.keys {
 		levels |= byte(p.board.levels[key]) << i
 	}
-	return levels, nil
+	return levels, p.problem
 }
 
 func (p *virtualPin) edges(until time.Time) ([]edge, error) {
@@ -175,14 +220,14 @@ func (p *virtualPin) edges(until time.Time) ([]edge, error) {
 	}
 	for expired := false; ; {
 		p.board.mu.Lock()
-		edges, overflowed, halted := p.queue, p.overflowed, p.halted
+		edges, problem, halted := p.queue, p.problem, p.halted
 		p.queue = nil
 		p.board.mu.Unlock()
 		switch {
 		case halted:
 			return nil, os.ErrClosed
-		case overflowed:
-			return nil, errEdgesLost
+		case problem != nil:
+			return nil, problem
 		case len(edges) > 0 || expired:
 			return edges, nil
 		}

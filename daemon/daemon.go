@@ -49,6 +49,8 @@ type Options struct {
 	Watch bool
 	// Gateway insists that the configuration serves devices on the fleet bus.
 	Gateway bool
+	// BusTDs, unless nil, stands in for the TDs on the bus; see [DescribeGateways].
+	BusTDs map[string][]byte
 	// Transient marks a daemon that lasts only as long as one command.
 	Transient bool
 	// Bindings, where it gives a binding, replaces the built-in driver. The
@@ -215,7 +217,7 @@ func (d *Daemon) Close() error {
 	d.closed.Do(func() {
 		d.end()
 		d.workers.Go(d.notifyStopping) // It waits for a systemd that is not reading, and the stops must not.
-		d.reloading.Lock() // A reload under way ends first, and none follows.
+		d.reloading.Lock()             // A reload under way ends first, and none follows.
 		defer d.reloading.Unlock()
 		// The listeners outlive the kernel, so that calls under way get their answers.
 		if d.kernel != nil {

@@ -56,8 +56,10 @@ func (d *Daemon) busOptions() config.BusOptions {
 
 // busThings follows the bus from the first load that wants it.
 func (d *Daemon) busThings(ctx context.Context, keys *fleet.Bus, state string) (things []*wot.Thing, notes []error, err error) {
-	if d.options.Rehearsal {
-		return nil, nil, errors.New("a scenario cannot reach the bus; run it on the gateway's configuration")
+	if d.bus.directory == nil && d.options.BusTDs != nil {
+		d.bus.directory = fleet.NewDirectory(keys.At.Prefix, d.options.BusTDs)
+	} else if d.bus.directory == nil && d.options.Fetch != nil { // Only a scenario keeps a load off the network.
+		return nil, nil, errors.New("a scenario cannot reach the bus; add --gateway FILE for each gateway, whose Things then have twins")
 	}
 	if d.bus.directory == nil {
 		var copied map[string][]byte
@@ -150,7 +152,7 @@ func (d *Daemon) applyBus(plan *fleet.Plan) {
 		d.bus.gateway.Apply(plan)
 	}
 	directory := d.bus.directory
-	if directory == nil || plan.Broker == "" {
+	if directory == nil || plan.Broker == "" || d.options.BusTDs != nil {
 		return
 	}
 	failed := func(err error) { d.log.Warn("cannot keep a copy of what is on the bus", "error", err) }
@@ -192,13 +194,19 @@ func (d *Daemon) links() []wot.Link {
 	return append(d.bus.gateway.Links(), d.drivers.links()...)
 }
 
-// Generate returns grants.json and the Mosquitto ACL for a configuration. The files of
-// gateways, if any are given, stand in for the bus.
-func Generate(ctx context.Context, options Options, gateways []string) (grants, acl []byte, err error) {
-	var plans []*fleet.Plan
-	tds := map[string][]byte{}
-	for _, path := range gateways {
-		plan, err := derive(ctx, Options{Config: path}, nil)
+// DescribeGateways returns, for [Options.BusTDs], the TDs that the gateways with these files
+// would put on the bus. With no files it returns nil.
+func DescribeGateways(ctx context.Context, files []string, fetch config.Fetch) (map[string][]byte, error) {
+	_, tds, err := readGateways(ctx, files, fetch)
+	return tds, err
+}
+
+func readGateways(ctx context.Context, files []string, fetch config.Fetch) (plans []*fleet.Plan, tds map[string][]byte, err error) {
+	if len(files) > 0 {
+		tds = map[string][]byte{}
+	}
+	for _, path := range files {
+		plan, err := derive(ctx, Options{Config: path, Fetch: fetch})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -213,7 +221,17 @@ func Generate(ctx context.Context, options Options, gateways []string) (grants, 
 		}
 		plans = append(plans, plan)
 	}
-	plan, err := derive(ctx, options, tds)
+	return plans, tds, nil
+}
+
+// Generate returns grants.json and the Mosquitto ACL for a configuration. The files of
+// gateways, if any are given, stand in for the bus.
+func Generate(ctx context.Context, options Options, gateways []string) (grants, acl []byte, err error) {
+	var plans []*fleet.Plan
+	if plans, options.BusTDs, err = readGateways(ctx, gateways, nil); err != nil {
+		return nil, nil, err
+	}
+	plan, err := derive(ctx, options)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -221,12 +239,9 @@ func Generate(ctx context.Context, options Options, gateways []string) (grants, 
 	return plan.GrantsFile(), acl, err
 }
 
-func derive(ctx context.Context, options Options, tds map[string][]byte) (*fleet.Plan, error) {
+func derive(ctx context.Context, options Options) (*fleet.Plan, error) {
 	d := newDaemon(options)
 	defer d.Close()
-	if len(tds) > 0 {
-		d.bus.directory = fleet.NewDirectory("", tds)
-	}
 	load := d.loadOptions()
 	load.BusOptions.Deriving = true
 	loaded, _, problems := config.Load(ctx, load)

@@ -53,7 +53,7 @@ func (c *call) checkArguments() *Fault {
 	if fault := g.checkLimits(c.args); fault != nil {
 		return fault
 	}
-	if c.Hold < 0 || c.Hold > 0 && !g.opens() {
+	if c.Hold < 0 || c.Hold > 0 && !g.holdable() {
 		return refuse(CodeInput, "%s cannot be held: that takes a positive time, and an action with a stop", g.name)
 	}
 	if g.port != nil {

@@ -82,6 +82,8 @@ func (k *Kernel) Call(ctx context.Context, request Call) (result Result) {
 	c.giveWay()
 	if c.Hold > 0 && result.Open {
 		return k.hold(ctx, c, result)
+	} else if c.Hold > 0 && !c.grant.opens() {
+		return k.holdRemote(ctx, c, result)
 	}
 	return result
 }

@@ -22,6 +22,9 @@ func (k *Kernel) checkLeaseLocked(c *call) (pause, *Fault) {
 	if k.haltedSinceLocked(c) {
 		return nil, refuse(CodeStopped, "%s was told to stop while this call waited", g.name)
 	}
+	if !g.opens() && c.Hold > maxHold {
+		return nil, refuse(CodeLease, "%s can be held for at most %s, not %s", g.name, seconds(maxHold), seconds(c.Hold))
+	}
 	if g.plan == nil {
 		return nil, k.checkRunningLocked(c)
 	}

@@ -264,6 +264,9 @@ func (t *target) fill(args any, given bool) (any, error) {
 // opens reports whether a call stays open after it is sent.
 func (g *grant) opens() bool { return g.plan != nil || g.long }
 
+// holdable reports whether a call can be held, here or at its gateway.
+func (g *grant) holdable() bool { return g.opens() || g.affordance.StopsRemotely }
+
 func (c *condition) usesArgs() bool { return slices.Contains(c.reads, nil) }
 
 func (c *condition) usesReadings() bool {

@@ -2,8 +2,14 @@ package safety
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
+
+	"thingward/wot"
 )
 
 // Remote keeps the calls that are open at other hosts' kernels. The policy here may know
@@ -16,13 +22,17 @@ type Remote interface {
 	Unconfirmed(ctx context.Context, caller string) map[string]error
 	// Renew renews a caller's leases, on one target or with "" on all, and lists them.
 	Renew(ctx context.Context, caller, session, target string) []any
+	// Hold keeps a call open until ctx ends or it is stopped, and then has it stopped. It
+	// reports false if there was nothing to stop, or a later call took its place.
+	Hold(ctx context.Context, order wot.Order, a *wot.Affordance) (stopped bool, err error)
 }
 
 type noRemote struct{}
 
-func (noRemote) End(func(caller, session string) bool)                {}
-func (noRemote) Unconfirmed(context.Context, string) map[string]error { return nil }
-func (noRemote) Renew(context.Context, string, string, string) []any  { return nil }
+func (noRemote) End(func(caller, session string) bool)                          {}
+func (noRemote) Unconfirmed(context.Context, string) map[string]error           { return nil }
+func (noRemote) Renew(context.Context, string, string, string) []any            { return nil }
+func (noRemote) Hold(context.Context, wot.Order, *wot.Affordance) (bool, error) { return false, nil }
 
 // remoteStops lists what a stop or a release has not been seen to reach at other hosts.
 func (k *Kernel) remoteStops(ctx context.Context, c *call) (stops []StopStatus) {
@@ -48,3 +58,54 @@ func (k *Kernel) Holds(caller, session string) bool {
 	}
 	return false
 }
+
+// holdRemote is [Kernel.hold] for a call whose stop only its gateway knows.
+func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result {
+	if !result.Outcome.Done() && result.Outcome != Unknown {
+		return result
+	}
+	began, term, over := time.Now(), c.Hold, errors.New(holdEnded)
+	if result.Outcome == Unknown {
+		term, over = 0, errors.New("its outcome was unknown")
+	}
+	held, cancel := context.WithTimeoutCause(ctx, term, over)
+	defer cancel()
+	defer context.AfterFunc(k.life, cancel)()
+	stopped, err := k.remote.Hold(held, wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session}, c.grant.affordance)
+	reason := "it ended early, by a stop or by one of its gateway's guards"
+	if ctx.Err() != nil {
+		reason = c.Caller + " went away"
+	} else if errors.Is(context.Cause(held), over) {
+		reason = over.Error()
+	}
+	note := fmt.Sprintf("stopped after %s: %s", seconds(min(time.Since(began), term)), reason)
+	if result.Open = err != nil; result.Open {
+		note = fmt.Sprintf("%s, but its stop is not confirmed: %v", reason, err)
+	} else if !stopped {
+		note = "it is not held: nothing was left open, or a later call took its place"
+	}
+	result.Detail = strings.TrimPrefix(result.Detail+"; "+note, "; ")
+	return result
+}
+
+// EndHold stops a call that another host has held, and reports on the stops.
+func (k *Kernel) EndHold(ctx context.Context, caller, session, target string) []StopStatus {
+	k.mu.Lock()
+	attempts := k.stopWhereLocked(holdEnded, func(c *call) bool { return c.holder() == holder{caller, session} && c.grant.name == target })
+	k.mu.Unlock()
+	return k.report(ctx, attempts)
+}
+
+// StopUnleased stops what a caller has open through a connection that cannot tell us
+// that it has died, unless a lease or a running action is to end that.
+func (k *Kernel) StopUnleased(caller, session, reason string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.stopWhereLocked(reason, func(c *call) bool {
+		o := c.flight.opening
+		return c.holder() == holder{caller, session} && o.lease == nil && len(o.tasks) == 0
+	})
+}
+
+// Timeout returns what bounds each send.
+func (p *Policy) Timeout() time.Duration { return p.timeout }

@@ -93,7 +93,7 @@ func (p *Policy) accesses(caller string, within []string, affordances []*wot.Aff
 			name += writeSuffix
 		}
 		if g := p.grant(caller, name, within...); g != nil && g.affordance == affordance {
-			access.grant, access.Call, access.Holdable, access.Tracked = g, g.name, g.opens(), g.long
+			access.grant, access.Call, access.Holdable, access.Tracked = g, g.name, g.holdable(), g.long
 		}
 		if access.Read || access.Watch || access.grant != nil {
 			list = append(list, access)

@@ -77,6 +77,8 @@ type Affordance struct {
 	Safe, Idempotent bool
 	// Long marks an action that is not synchronous, or can be queried.
 	Long bool
+	// StopsRemotely marks a call that its gateway has a stop for. No TD can set it.
+	StopsRemotely bool
 	// NeedsApproval is set by tc:requiresApproval or the type tc:Destructive.
 	NeedsApproval bool
 	// Image is set for a property whose schema or form has an image/* type.

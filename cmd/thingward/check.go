@@ -11,18 +11,26 @@ import (
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	return a.command("check", "List every problem in the configuration", func(ctx context.Context, _ []string) error {
+	var gateways []string
+	command := a.command("check", "List every problem in the configuration", func(ctx context.Context, _ []string) error {
 		defer a.showBusy("Checking", isTerminal(a.err))()
 		if a.config == "" {
 			return errNoConfig
 		}
-		loaded, problems := daemon.Check(ctx, a.options())
+		options := a.options()
+		var err error
+		if options.BusTDs, err = daemon.DescribeGateways(ctx, gateways, nil); err != nil {
+			return err
+		}
+		loaded, problems := daemon.Check(ctx, options)
 		var advice config.Problems
 		if loaded != nil {
 			advice = loaded.Advice
 		}
 		return a.showProblems(problems, advice)
 	})
+	gatewayFlag(command, &gateways)
+	return command
 }
 
 func (a *app) showProblems(problems, advice config.Problems) error {

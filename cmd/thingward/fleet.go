@@ -53,9 +53,13 @@ func (a *app) generateCommand() *cobra.Command {
 grants.json for the gateways, and acl for Mosquitto. With --gateway it reads the
 gateways' files in place of the bus, and needs no broker, keys or secrets.`
 	command.Flags().StringVar(&out, "out", "", "write into this `folder`")
-	command.Flags().StringArrayVar(&gateways, "gateway", nil, "take Things and a serving user from this gateway's `file`; may be repeated")
+	gatewayFlag(command, &gateways)
 	_ = command.MarkFlagRequired("out") // The flag exists.
 	return command
+}
+
+func gatewayFlag(command *cobra.Command, files *[]string) {
+	command.Flags().StringArrayVar(files, "gateway", nil, "read this gateway's `file` in place of the bus; may be repeated")
 }
 
 // instead gives a command a switch that replaces what it does.

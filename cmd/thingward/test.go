@@ -54,6 +54,7 @@ folder is touched without --real or --fetch.`,
 	flags := command.Flags()
 	flags.StringVar(&junit, "junit", "", "write JUnit XML to this `file`")
 	flags.BoolVar(&options.Real, "real", false, `also run the scenarios that name "real" Things, which then move`)
+	gatewayFlag(command, &options.Gateways)
 	flags.BoolVar(&options.Fetch, "fetch", false, "fetch the TDs that the fleet names by URL")
 	flags.BoolVarP(&options.Timelines, "verbose", "v", false, "print every timeline, not only those of failures")
 	flags.Float64Var(&timeout, "timeout", 60, "give up on a scenario on twins after this many real `seconds`")

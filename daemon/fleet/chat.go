@@ -111,7 +111,7 @@ func (c *connection) say(person, text string) (heard bool) {
 	if talk == nil || !talk.asker.stillProved() {
 		return false
 	}
-	c.publish(&fleetbus.Message{Topic: talk.asker.Message.Topic + fleetbus.StreamSuffix, Payload: wot.AppendJSON(nil, object{"person": person, "text": text})})
+	c.send(&fleetbus.Message{Topic: talk.asker.Message.Topic + fleetbus.StreamSuffix, Payload: wot.AppendJSON(nil, object{"person": person, "text": text})})
 	return true
 }
 

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"thingward/safety"
 	"thingward/wot"
@@ -68,7 +69,7 @@ func sendOp(a *wot.Affordance) wot.Op {
 // names reports whether a name in a file means a call of a.
 func names(name string, a *wot.Affordance) bool {
 	if a.Kind == wot.Property {
-		name = strings.TrimSuffix(name, wot.Separator+"set")
+		name = strings.TrimSuffix(name, setSuffix)
 	}
 	return name == a.Target() || name == a.Thing.Name+wot.Separator+a.Key
 }
@@ -107,6 +108,8 @@ func filled(a *wot.Affordance, step safety.Step) any {
 	return a.Arguments.Fill(step.Args)
 }
 
+var propertyName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w-]+__\w+`) })
+
 // guarding lists what the conditions on a call read, and what its stop sends.
 func (p *Plan) guarding(guards []safety.Guards, a *wot.Affordance) (needs []need) {
 	for _, g := range guards {
@@ -115,7 +118,7 @@ func (p *Plan) guarding(guards []safety.Guards, a *wot.Affordance) (needs []need
 				continue
 			}
 			for _, condition := range conditions {
-				for _, word := range regexp.MustCompile(`[\w-]+__\w+`).FindAllString(condition.That, -1) {
+				for _, word := range propertyName().FindAllString(condition.That, -1) {
 					if read := p.findRemote(word, wot.Property); read != nil {
 						needs = append(needs, seeing(read, true)...)
 					}
@@ -137,7 +140,7 @@ func (p *Plan) stepping(steps []safety.Step, stop bool) (needs []need) {
 	for _, step := range steps {
 		a := p.findRemote(step.Invoke, wot.Action)
 		if a == nil {
-			a = p.findRemote(strings.TrimSuffix(step.Invoke, wot.Separator+"set"), wot.Property)
+			a = p.findRemote(strings.TrimSuffix(step.Invoke, setSuffix), wot.Property)
 		}
 		if a != nil {
 			needs = append(needs, need{Affordance: a, op: sendOp(a), limit: map[string]any{"enum": []any{filled(a, step)}}, stop: stop})

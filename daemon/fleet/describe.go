@@ -2,17 +2,13 @@ package fleet
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 
 	"thingward/agents"
 	"thingward/wot"
 	"thingward/wot/fleetbus"
-	"thingward/wot/jsonc"
 )
 
 type object = map[string]any
@@ -29,9 +25,17 @@ func section(kind wot.Kind) string {
 	return string(kind) + "s"
 }
 
-// describe returns a Thing's TD as the bus has it. It shows no device's address. long
-// holds the actions that go on running although their TD does not say so.
-func (p *Plan) describe(thing *wot.Thing, gateway string, long map[*wot.Affordance]bool) []byte {
+// traits is what a gateway's policy adds to its TDs.
+type traits struct {
+	gateway string
+	// long holds the actions that go on running although their TD does not say so.
+	long map[*wot.Affordance]bool
+	// stops holds the names that have a stop, as the safety files spell them.
+	stops map[string]bool
+}
+
+// describe returns a Thing's TD as the bus has it. It shows no device's address.
+func (p *Plan) describe(thing *wot.Thing, t traits) []byte {
 	td := object{"@context": tdContext, "id": busID(thing), "title": cmp.Or(thing.Title, thing.Name)}
 	if thing.Description != "" {
 		td["description"] = thing.Description
@@ -63,7 +67,7 @@ func (p *Plan) describe(thing *wot.Thing, gateway string, long map[*wot.Affordan
 			if fleetbus.Streams(op) && user != "" {
 				href += fleetbus.StreamSuffix
 			}
-			forms = append(forms, object{"href": href, "op": []any{string(op)}, "mqv:qos": "1", fleetbus.TermGateway: gateway})
+			forms = append(forms, t.form(a, op, href))
 		}
 		if forms == nil {
 			continue
@@ -71,10 +75,26 @@ func (p *Plan) describe(thing *wot.Thing, gateway string, long map[*wot.Affordan
 		if td[section(a.Kind)] == nil {
 			td[section(a.Kind)] = object{}
 		}
-		terms := describeAffordance(a, a.Long || long[a])
+		terms := describeAffordance(a, a.Long || t.long[a])
 		terms["forms"], td[section(a.Kind)].(object)[busKey(a)] = forms, terms
 	}
 	return wot.AppendJSON(nil, td)
+}
+
+func (t traits) form(a *wot.Affordance, op wot.Op, href string) object {
+	form := object{"href": href, "op": []any{string(op)}, "mqv:qos": "1", fleetbus.TermGateway: t.gateway}
+	if op == sendOp(a) && (t.stops[a.Target()] || t.stops[a.Thing.Name+wot.Separator+a.Key]) {
+		form[fleetbus.TermStops] = true
+	}
+	if op == wot.OpRead && a.Variables != nil {
+		form[fleetbus.TermVariables] = a.Variables.JSON()
+	} else if op == wot.OpWrite {
+		all := a.Arguments.JSON()
+		if _, variables := a.PartWrite(all); len(variables) > 0 {
+			form[fleetbus.TermVariables] = object{"properties": variables, "required": all["required"]}
+		}
+	}
+	return form
 }
 
 // busKey is an affordance's level in a topic.
@@ -120,92 +140,29 @@ func describeAffordance(a *wot.Affordance, long bool) object {
 	return terms
 }
 
-var errNotADevice = errors.New("it is an agent or a chat")
-
-// parseRemote makes a Thing of the TD that is retained for a slug. Whoever wrote that
-// is not our owner, so its forms are made anew: they lead to that slug's topics on
-// our own broker, and nowhere else.
-func parseRemote(prefix, slug string, data []byte) (*wot.Thing, error) {
-	if len(data) > jsonc.MaxSize {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", jsonc.MaxSize>>20)
-	}
-	value, err := wot.ParseJSON(data)
-	if err != nil {
-		return nil, err
-	}
-	given, _ := value.(object)
-	id, _ := given["id"].(string)
-	if strings.HasPrefix(id, "urn:thingagent:") {
-		return nil, errNotADevice
-	}
-	if wot.Slug(id) != slug || !wot.ValidName(slug) || slug == wot.OwnName {
-		return nil, fmt.Errorf("its id %.80q does not fit its topic", id)
-	}
-	td := object{"@context": tdContext, "id": id, "title": slug, "security": "none", "securityDefinitions": object{"none": object{"scheme": "nosec"}}}
-	for _, term := range []string{"title", "description"} {
-		if text, ok := given[term].(string); ok {
-			td[term] = text
-		}
-	}
-	for _, kind := range []wot.Kind{wot.Property, wot.Action, wot.Event} {
-		affordances, _ := given[section(kind)].(object)
-		for key, value := range affordances {
-			terms, _ := value.(object)
-			forms := remoteForms(terms["forms"], fleetbus.Scheme+"://"+slug+"/"+section(kind)+"/"+url.PathEscape(key))
-			if forms == nil {
-				delete(affordances, key)
-				continue
-			}
-			terms["forms"] = forms
-			delete(terms, "tw:alive")
-			delete(terms, "uriVariables")
-		}
-		if len(affordances) > 0 {
-			td[section(kind)] = affordances
-		}
-	}
-	thing, problems := wot.ThingOf(td, jsonc.Whole(fleetbus.TDTopic(prefix, slug)), wot.ThingOptions{})
-	if len(problems) > 0 {
-		return nil, errors.New(problems[0].Message)
-	}
-	return thing, nil
-}
-
-func remoteForms(given any, href string) (forms []any) {
-	list, _ := given.([]any)
-	for _, value := range list {
-		theirs, _ := value.(object)
-		address, _ := theirs["href"].(string)
-		if !strings.HasPrefix(address, "mqtt") || theirs["op"] == nil {
-			continue
-		}
-		form := object{"href": href, "op": theirs["op"], fleetbus.TermGuarded: strings.Contains(address, userVariable+"}")}
-		if gateway, _ := theirs[fleetbus.TermGateway].(string); wot.ValidName(gateway) {
-			form[fleetbus.TermGateway] = gateway
-		}
-		forms = append(forms, form)
-	}
-	return forms
-}
-
 // Descriptions returns, by slug, the TDs that this plan's gateway would publish.
-func (p *Plan) Descriptions() map[string][]byte { return p.descriptions("") }
+func (p *Plan) Descriptions() map[string][]byte { return p.descriptions(p.served()[0].Name) }
 
 func (p *Plan) descriptions(gateway string) map[string][]byte {
-	long := map[*wot.Affordance]bool{}
+	t := traits{gateway, map[*wot.Affordance]bool{}, map[string]bool{}}
+	for _, file := range p.spec.Files {
+		for name := range file.Stop {
+			t.stops[name], t.stops[strings.TrimSuffix(name, setSuffix)] = true, true
+		}
+	}
 	for _, caller := range p.policy.Callers() {
 		for _, view := range p.policy.View(caller) {
 			for _, access := range view.Actions {
-				long[access.Affordance] = long[access.Affordance] || access.Tracked
+				t.long[access.Affordance] = t.long[access.Affordance] || access.Tracked
 			}
 		}
 	}
 	tds := map[string][]byte{}
 	for _, thing := range p.served() {
-		tds[thing.Name] = p.describe(thing, gateway, long)
+		tds[thing.Name] = p.describe(thing, t)
 	}
 	if chat := p.chatThing(); chat != nil {
-		tds[chat.Name] = p.describe(chat, gateway, nil)
+		tds[chat.Name] = p.describe(chat, t)
 	}
 	return tds
 }

@@ -50,10 +50,16 @@ func TestRealTDsComeThroughTheBusWithTheirActionsAndSchemas(t *testing.T) {
 		if problems != nil {
 			continue
 		}
-		remote, err := parseRemote("tc", thing.Name, plan.describe(thing, thing.Name, nil))
+		remote, err := parseRemote("tc", thing.Name, plan.describe(thing, traits{gateway: thing.Name}))
 		if err != nil {
 			t.Errorf("%s: %v", file, err)
 			continue
+		}
+		for _, p := range thing.Properties {
+			twin := remote.Find(wot.Property, p.Name)
+			if offers(p, wot.OpRead) && p.Variables != nil && (twin.Variables == nil || !wot.Equal(twin.Variables.Fold(), p.Variables.Fold())) {
+				t.Errorf("%s: the variables of %s have changed", file, p.Name)
+			}
 		}
 		for _, action := range thing.Actions {
 			twin := remote.Find(wot.Action, action.Name)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 	"thingward/wot/fleetbus"
 )
 
@@ -87,10 +88,14 @@ func (d *Directory) Follow(ctx context.Context, dial fleetbus.Dial, bus *Bus) er
 	}, func(ctx context.Context, conn fleetbus.Conn) error {
 		err := gather(ctx, conn, fleetbus.TDTopic(d.prefix, "+"), func(m *fleetbus.Message) {
 			if !m.TooLarge && d.put(fleetbus.Level(d.prefix, m.Topic, 0), m.Payload) {
-				signal(d.Changed, struct{}{})
+				chans.Signal(d.Changed)
 			}
 		})
-		if signal(gathered, err); err == nil {
+		select {
+		case gathered <- err:
+		default: // Only the first is waited for.
+		}
+		if err == nil {
 			<-ctx.Done()
 		}
 		return err
@@ -106,20 +111,13 @@ func (d *Directory) Follow(ctx context.Context, dial fleetbus.Dial, bus *Bus) er
 	}
 }
 
-func signal[T any](to chan<- T, value T) {
-	select {
-	case to <- value:
-	default:
-	}
-}
-
 // gather subscribes for as long as the connection lasts, and returns when the retained
 // messages have come. At QoS 0 a broker sends them without waiting for receipts.
 func gather(ctx context.Context, conn fleetbus.Conn, filter string, hear func(*fleetbus.Message)) error {
 	retained := make(chan struct{}, 1)
 	_, err := conn.Subscribe(ctx, filter, 0, func(m *fleetbus.Message) {
 		if hear(m); m.Retain {
-			signal(retained, struct{}{})
+			chans.Signal(retained)
 		}
 	})
 	if err != nil {

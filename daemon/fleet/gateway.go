@@ -18,6 +18,7 @@ import (
 
 	"thingward/safety"
 	"thingward/wot"
+	"thingward/wot/chans"
 	"thingward/wot/fleetbus"
 )
 
@@ -51,8 +52,9 @@ type face struct {
 	// verifier is nil where there is no guard.
 	verifier *verifier
 	// name is the Thing under whose topics the gateway reports its presence.
-	name string
-	tds  map[string][]byte
+	name   string
+	tds    map[string][]byte
+	things map[string]*wot.Thing
 }
 
 // NewGateway returns a gateway that serves nothing yet. It keeps a file in the state folder.
@@ -62,8 +64,11 @@ func NewGateway(kernel *safety.Kernel, dial fleetbus.Dial, state string, log *sl
 
 // Apply puts a plan in force, after its policy. It does not wait for the broker.
 func (g *Gateway) Apply(plan *Plan) {
-	old, next, served := g.face.Load(), &face{Plan: plan}, plan.served()
-	if old != nil && slices.ContainsFunc(served, func(t *wot.Thing) bool { return t.Name == old.name }) {
+	old, next, served := g.face.Load(), &face{Plan: plan, things: map[string]*wot.Thing{}}, plan.served()
+	for _, thing := range served {
+		next.things[thing.Name] = thing
+	}
+	if old != nil && next.things[old.name] != nil {
 		next.name = old.name
 	} else if len(served) > 0 {
 		next.name = served[0].Name
@@ -77,7 +82,7 @@ func (g *Gateway) Apply(plan *Plan) {
 		next.verifier = newVerifier(*plan.Guard, plan.jwks)
 	}
 	g.face.Store(next)
-	signal(g.changed, struct{}{})
+	chans.Signal(g.changed)
 	if g.link.Load() == nil && len(served) > 0 {
 		g.link.Store(fleetbus.Keep(plan.At, plan.Login, g.connect, func(ctx context.Context, conn fleetbus.Conn) error {
 			return conn.(*connection).serve(ctx)
@@ -114,6 +119,8 @@ type connection struct {
 	// announced is used only by serve.
 	announced map[string]*announcement
 	forbidden sync.Once
+	// vouched is when we sent the last heartbeat that the broker has answered, since started.
+	vouched atomic.Int64
 	// open is closed once the stops that the broker kept for us are obeyed.
 	open chan struct{}
 
@@ -163,15 +170,34 @@ func (c *connection) presence(up bool) *fleetbus.Message {
 	return &fleetbus.Message{Topic: fleetbus.PresenceTopic(c.first.At.Prefix, c.first.name), Payload: payload, Retain: true, Urgent: true}
 }
 
-// publish ends the connection if the broker does not answer, so nobody has to act on a failure.
-func (c *connection) publish(m *fleetbus.Message) {
+// publish ends the connection if the broker does not answer.
+func (c *connection) publish(m *fleetbus.Message) error {
 	ctx, cancel := context.WithTimeout(context.Background(), publishLimit)
 	defer cancel()
-	if err := c.Publish(ctx, m); errors.Is(err, fleetbus.ErrForbidden) {
+	err := c.Publish(ctx, m)
+	if errors.Is(err, fleetbus.ErrForbidden) {
 		c.forbidden.Do(func() {
 			c.log.Error("the broker's ACL does not let this gateway publish; `thingward generate` writes one", "topic", m.Topic)
 		})
 	}
+	return err
+}
+
+// send publishes what nobody need hear, or what we could do nothing more about.
+func (c *connection) send(m *fleetbus.Message) { _ = c.publish(m) }
+
+func (c *connection) beat() {
+	sent := time.Since(c.started)
+	if c.send(c.presence(true)); c.Err() == nil {
+		c.vouched.Store(int64(sent))
+	}
+}
+
+// unheard is by how much a message that has just come may be older than heartbeats would
+// explain. The broker sends in order, so it sent this after it had the last that it answered.
+// That shows a stalled link, and also a pause of this process.
+func (c *connection) unheard(arrived time.Time) time.Duration {
+	return max(0, arrived.Sub(c.started)-time.Duration(c.vouched.Load())-fleetbus.Heartbeat)
 }
 
 var errReconfigured = errors.New("the configuration changed")
@@ -185,7 +211,7 @@ func (c *connection) serve(ctx context.Context) error {
 		c.log.Info("on the bus", "broker", c.first.At.URL(), "things", len(c.announced))
 	}
 	for tick := time.Tick(fleetbus.Heartbeat); err == nil; {
-		c.publish(c.presence(true))
+		c.beat()
 		select {
 		case <-ctx.Done():
 			return nil
@@ -226,7 +252,7 @@ func (c *connection) leave(end func()) {
 	if c.face.Load().name != c.first.name {
 		farewell.Payload = nil
 	}
-	c.publish(farewell)
+	c.send(farewell)
 }
 
 // announce brings the subscriptions and the retained TDs in line with the plan.
@@ -238,7 +264,7 @@ func (c *connection) announce() error {
 				cancel()
 			}
 			delete(c.announced, slug)
-			c.publish(&fleetbus.Message{Topic: fleetbus.TDTopic(c.first.At.Prefix, slug), Retain: true})
+			c.send(&fleetbus.Message{Topic: fleetbus.TDTopic(c.first.At.Prefix, slug), Retain: true})
 		}
 	}
 	if f.name != c.first.name || (f.Guard == nil) != (c.first.Guard == nil) || f.Login != c.first.Login {
@@ -276,6 +302,9 @@ func (c *connection) announceThing(a *announcement, slug string, td []byte) erro
 		a.cancels = append(a.cancels, cancel)
 	}
 	a.td = td
-	c.publish(&fleetbus.Message{Topic: fleetbus.TDTopic(c.first.At.Prefix, slug), Payload: td, Retain: true})
+	err := c.publish(&fleetbus.Message{Topic: fleetbus.TDTopic(c.first.At.Prefix, slug), Payload: td, Retain: true})
+	if errors.Is(err, wot.ErrNotSent) && !errors.Is(err, fleetbus.ErrForbidden) && c.Err() == nil {
+		c.log.Error("the broker does not take this Thing's TD, so no host will find it", "thing", slug, "error", err)
+	}
 	return nil
 }

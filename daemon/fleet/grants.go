@@ -17,6 +17,8 @@ const (
 	// rolePrefix makes a caller's name from a role of "policy".
 	rolePrefix = "role:"
 	anyName    = "*"
+	// setSuffix ends the name of a write.
+	setSuffix = wot.Separator + "set"
 )
 
 // A Grant is a row of grants.json: [thing id, affordance, op, limit].
@@ -69,7 +71,7 @@ func offers(a *wot.Affordance, op wot.Op) bool {
 // target is the kernel's name for an operation.
 func target(thing, key string, op wot.Op) string {
 	if op == wot.OpWrite {
-		return thing + wot.Separator + key + wot.Separator + "set"
+		return thing + wot.Separator + key + setSuffix
 	}
 	return thing + wot.Separator + key
 }

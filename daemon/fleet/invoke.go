@@ -26,22 +26,25 @@ type job struct {
 	done    chan struct{}
 }
 
-// begin returns the request's job, or nil if an earlier delivery has it.
+// cancellable reports whether the request can be told from all others. An id that can be
+// guessed would let anyone cancel it.
+func (r *request) cancellable() bool { return r.peer && len(r.Correlation) == len(wot.CallID{}) }
+
+// begin returns the request's job, or nil if it needs none or an earlier delivery has it.
 func (r *request) begin() *job {
+	if !r.cancellable() {
+		return nil
+	}
 	c, key := r.conn, string(r.Correlation)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.jobs[key] != nil {
+		return nil
+	}
 	j := &job{user: r.User, caller: r.call.Caller, session: r.call.Session, done: make(chan struct{})}
 	j.ctx, j.withdraw = context.WithCancel(c.ctx)
 	j.abandon = time.AfterFunc(fleetbus.Abandoned, j.withdraw)
 	j.abandon.Stop()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !r.peer || len(key) != len(wot.CallID{}) { // An id that can be guessed would let others cancel.
-		return j
-	}
-	if c.jobs[key] != nil {
-		j.withdraw()
-		return nil
-	}
 	c.jobs[key] = j
 	return j
 }
@@ -67,11 +70,11 @@ func (r *request) end(j *job) {
 
 func (r *request) invoke(ctx context.Context) {
 	c, j := r.conn, r.begin()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	if j != nil {
 		defer r.end(j)
-		defer context.AfterFunc(j.ctx, cancel)()
+		var cancel func()
+		ctx, cancel = context.WithDeadline(j.ctx, r.call.NotAfter)
+		defer cancel()
 	}
 	// A device may be moving well before it answers.
 	defer context.AfterFunc(c.ctx, func() { c.kernel.Leave(r.call.Caller, r.call.Session) })()
@@ -83,14 +86,15 @@ func (r *request) invoke(ctx context.Context) {
 	switch {
 	case !result.Running:
 		r.answer(result)
-	case r.Get(fleetbus.Peer) == fleetbus.WillFollow:
+	case r.Get(fleetbus.Peer) == fleetbus.WillFollow && r.cancellable():
 		m := r.reply(result)
 		m.Set(fleetbus.State, string(wot.ActionRunning))
-		if c.publish(m); j != nil && !result.Repeated {
+		if c.send(m); j != nil && !result.Repeated {
 			r.escort(j, result.ID)
 		}
 	default:
 		r.answerAtEnd(ctx, result)
+		r.noteOpen() // Its sender was not silent, but waiting.
 	}
 }
 
@@ -126,7 +130,7 @@ func (r *request) answerAtEnd(ctx context.Context, result safety.Result) {
 		}
 		encode(m, status, false)
 	}
-	r.conn.publish(m)
+	r.deliver(m, result)
 }
 
 // escort keeps a job's state for its follower, and cancels the action if that falls silent.
@@ -178,5 +182,5 @@ func (r *request) tend(ctx context.Context) {
 	if follows {
 		m.Set(fleetbus.State, string(state))
 	}
-	r.conn.publish(m)
+	r.conn.send(m)
 }

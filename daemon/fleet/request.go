@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,7 +37,9 @@ type request struct {
 	conn *connection
 	// peer is set for a Thingward caller.
 	peer bool
-	call safety.Call
+	// heldUp is how long it may have waited on our link or in our socket.
+	heldUp time.Duration
+	call   safety.Call
 	// roles are its token's.
 	roles []string
 }
@@ -46,7 +47,7 @@ type request struct {
 // admit runs on the connection's reader, and hands a message to a goroutine.
 func (c *connection) admit(op wot.Op, m *fleetbus.Message) {
 	prefix := c.first.At.Prefix
-	r := &request{Message: m, conn: c, peer: m.Get(fleetbus.Peer) != ""}
+	r := &request{Message: m, conn: c, peer: m.Get(fleetbus.Peer) != "", heldUp: c.unheard(m.At)}
 	r.Route = fleetbus.Route{Thing: fleetbus.Level(prefix, m.Topic, 0), Key: fleetbus.Level(prefix, m.Topic, 2), Op: op}
 	if c.first.Guard != nil {
 		r.User = m.Topic[strings.LastIndexByte(m.Topic, '/')+1:]
@@ -123,7 +124,7 @@ func (r *request) isOwn() bool {
 
 func (r *request) serve() {
 	f, kernel := r.conn.face.Load(), r.conn.kernel
-	args, problem := r.arguments()
+	args, problem := r.arguments(f)
 	r.call = safety.Call{Via: Via, Target: target(r.Thing, r.Key, r.Op)}
 	if r.isOwn() {
 		r.call.Target = r.Key
@@ -134,6 +135,9 @@ func (r *request) serve() {
 		result.Detail = unauthenticated
 		r.answer(result)
 		return
+	}
+	if !r.peer {
+		r.noteAlive()
 	}
 	r.call.Args, r.call.NotAfter, r.call.Decided = args, r.deadline(), r.At
 	ctx, cancel := context.WithDeadline(r.conn.ctx, r.call.NotAfter)
@@ -146,7 +150,7 @@ func (r *request) serve() {
 	case r.isOwn() && !r.is(fleetbus.Release) && ctx.Err() != nil: // The kernel gives these no deadline.
 		r.answer(kernel.Refuse(r.call, safety.CodeStale, "the request ran out of time on its way"))
 	case (r.is(fleetbus.Follow) || r.is(fleetbus.Cancel)) && len(r.Payload) == 0 && r.tethered():
-		r.tendSession()
+		r.tendSession(ctx)
 	case r.is(fleetbus.Follow), r.is(fleetbus.Cancel):
 		r.tend(ctx)
 	case len(f.Agents) > 0 && r.Thing == f.chatName() && r.is(chatSend):
@@ -166,7 +170,7 @@ const unauthenticated = "authentication required"
 
 // arguments takes a write's value out of its wrapping. With no guard, that is also
 // all that tells a write from a read.
-func (r *request) arguments() (args []byte, problem string) {
+func (r *request) arguments(f *face) (args []byte, problem string) {
 	if r.TooLarge || len(r.Payload) > wot.MaxArguments {
 		return nil, fmt.Sprintf("the arguments are larger than the limit of %d bytes", wot.MaxArguments)
 	}
@@ -182,7 +186,13 @@ func (r *request) arguments() (args []byte, problem string) {
 	if r.Op = wot.OpWrite; !given || len(members) > 1 {
 		return nil, `a write carries its value as {"value": ...}, and nothing else`
 	}
-	return wot.AppendJSON(nil, value), ""
+	args = wot.AppendJSON(nil, value)
+	if thing := f.things[r.Thing]; thing != nil && !r.peer { // thingagent knows no URI variables, and gives the bare value.
+		if a := thing.Find(wot.Property, r.Key); a != nil {
+			args, _ = a.JoinWrite(args, nil) // With sound JSON and no variables it cannot fail.
+		}
+	}
+	return args, ""
 }
 
 // identify finds the kernel's caller: the token's subject or, if only that is granted
@@ -249,6 +259,8 @@ func (r *request) deadline() time.Time {
 		life = min(life, clock.Elapsed-r.At.Sub(r.conn.started))
 	} else if r.Delayed || clock.Epoch != "" { // There is no telling how long it took.
 		life = 0
+	} else {
+		life -= r.heldUp
 	}
 	return r.At.Add(life)
 }
@@ -273,55 +285,9 @@ func (r *request) read(ctx context.Context) {
 	case !reading.Valid:
 		r.answer(safety.Result{Outcome: safety.Failed, Detail: reading.Problem})
 	default:
-		m := r.reply(safety.Result{Outcome: safety.Confirmed, Output: reading.Value})
+		result := safety.Result{Outcome: safety.Confirmed, Output: reading.Value}
+		m := r.reply(result)
 		date(m, reading)
-		r.conn.publish(m)
+		r.deliver(m, result)
 	}
-}
-
-func date(m *fleetbus.Message, reading safety.Reading) {
-	if m.SetSeconds(fleetbus.Age, reading.Age); !reading.Live {
-		m.Set(fleetbus.Replayed, "1")
-	}
-}
-
-// encode sets a payload. thingagent leaves strings unquoted.
-func encode(m *fleetbus.Message, value any, peer bool) {
-	if m.Payload = wot.AppendJSON(nil, value); peer {
-		m.Set(fleetbus.Peer, "1")
-	} else if text := ""; m.Payload[0] == '"' && json.Unmarshal(m.Payload, &text) == nil {
-		m.Payload = []byte(text)
-	}
-}
-
-func (r *request) answer(result safety.Result) { r.conn.publish(r.reply(result)) }
-
-// reply gives a result in thingagent's payload, and in full as properties.
-func (r *request) reply(result safety.Result) *fleetbus.Message {
-	m := &fleetbus.Message{Topic: r.Message.Topic + fleetbus.ReplySuffix, Correlation: r.Correlation, Urgent: r.is(fleetbus.Stop)}
-	body := result.Output
-	switch {
-	case result.Outcome.Done():
-	case result.Detail == unauthenticated:
-		body = object{"error": unauthenticated, "denied": true}
-	case result.Outcome == safety.Refused && fleetbus.Streams(r.Op):
-		body = object{"error": "subscribe denied", "denied": true}
-	case result.Outcome == safety.Refused:
-		body = object{"error": "authorization denied: " + result.Detail, "denied": true}
-	default:
-		body = object{"error": string(result.Outcome) + ": " + result.Detail}
-	}
-	encode(m, body, r.peer)
-	if r.peer {
-		m.Set(fleetbus.Now, r.conn.now().String())
-	}
-	m.Set(fleetbus.Outcome, string(result.Outcome))
-	m.Set(fleetbus.Code, string(result.Code))
-	m.Set(fleetbus.Detail, result.Detail)
-	m.Set(fleetbus.CallID, result.ID)
-	m.SetSeconds(fleetbus.RetryAfter, result.RetryAfter)
-	if result.Open {
-		m.Set(fleetbus.Open, "1")
-	}
-	return m
 }

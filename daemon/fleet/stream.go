@@ -154,7 +154,7 @@ func (s *stream) send(n news) {
 		}
 		m.Correlation = []byte(n.Correlation)
 	}
-	s.conn.publish(m)
+	s.conn.send(m)
 }
 
 // mirrorEvents serves a gateway with no guard, which pushes the events that

@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -9,13 +11,12 @@ import (
 	"thingward/wot/fleetbus"
 )
 
-// A tether ties what one session has open to the link and, for a Thingward host, to that
-// host's heartbeat. The connection's lock guards it.
+// A tether ties what one session has open to the link, and to signs of its sender's life.
+// The connection's lock guards it.
 type tether struct {
 	// callers are the names under which the session has acted: its user's, and its roles'.
 	callers map[string]bool
-	// lapse is nil for a caller that sends no heartbeat.
-	lapse *time.Timer
+	lapse   *time.Timer
 }
 
 // session tells a sender from all others. It starts with the user whom the token proved,
@@ -31,21 +32,56 @@ func (r *request) tethered() bool { return fleetbus.ValidLevel(r.Get(fleetbus.Ho
 
 // noteOpen ties a call that is open to its sender.
 func (r *request) noteOpen() {
-	c, session := r.conn, r.call.Session
+	c, session, tethered := r.conn, r.call.Session, r.tethered()
 	c.mu.Lock()
 	t := c.tethers[session]
 	if t == nil {
-		t = &tether{callers: map[string]bool{}}
+		t = &tether{callers: map[string]bool{}, lapse: time.AfterFunc(r.silenceLimit(), func() { c.lapse(session, tethered) })}
 		c.tethers[session] = t
 	}
-	if t.callers[r.call.Caller] = true; t.lapse != nil {
-		t.lapse.Reset(fleetbus.Abandoned)
-	} else if r.tethered() {
-		t.lapse = time.AfterFunc(fleetbus.Abandoned, func() { c.cut(session) })
-	}
+	t.callers[r.call.Caller] = true
+	t.lapse.Reset(r.silenceLimit())
 	c.mu.Unlock()
 	if c.ctx.Err() != nil { // The link went while the call was on its way.
 		c.cut(session)
+	}
+}
+
+// silenceLimit is how long the sender may say nothing. thingagent has no heartbeat, and no
+// connection between its requests, so any request is taken for a sign of life.
+func (r *request) silenceLimit() time.Duration {
+	if r.tethered() {
+		return fleetbus.Abandoned
+	}
+	return r.conn.kernel.Policy().Timeout()
+}
+
+// noteAlive returns the callers that the sender's session has had something open as.
+func (r *request) noteAlive() (callers []string) {
+	r.conn.mu.Lock()
+	defer r.conn.mu.Unlock()
+	if t := r.conn.tethers[r.call.Session]; t != nil {
+		t.lapse.Reset(r.silenceLimit())
+		return slices.Collect(maps.Keys(t.callers))
+	}
+	return nil
+}
+
+// lapse ends what a silent session has open. Without a heartbeat silence proves less, so
+// a lease then has the last word.
+func (c *connection) lapse(session string, tethered bool) {
+	if tethered {
+		c.cut(session)
+		return
+	}
+	var callers []string
+	c.mu.Lock()
+	if t := c.tethers[session]; t != nil {
+		callers = slices.Collect(maps.Keys(t.callers))
+	}
+	c.mu.Unlock()
+	for _, caller := range callers {
+		c.kernel.StopUnleased(caller, session, fmt.Sprintf("%s sends no heartbeat, and made no request for %v; a lease would set another time", caller, c.kernel.Policy().Timeout()))
 	}
 }
 
@@ -54,9 +90,8 @@ func (c *connection) cut(session string) {
 	callers := map[string]bool{}
 	c.mu.Lock()
 	if t := c.tethers[session]; t != nil {
-		if callers = t.callers; t.lapse != nil {
-			t.lapse.Stop()
-		}
+		callers = t.callers
+		t.lapse.Stop()
 		delete(c.tethers, session)
 	}
 	for _, j := range c.jobs {
@@ -72,18 +107,21 @@ func (c *connection) cut(session string) {
 }
 
 // tendSession serves a host's word that it still wants what it has open, or no longer does.
-func (r *request) tendSession() {
-	c, session := r.conn, r.call.Session
-	if r.is(fleetbus.Cancel) {
+func (r *request) tendSession(ctx context.Context) {
+	c, session, held := r.conn, r.call.Session, r.Get(fleetbus.Held)
+	if r.is(fleetbus.Cancel) && held == "" {
 		c.cut(session)
 	}
-	var callers []string
-	c.mu.Lock()
-	if t := c.tethers[session]; t != nil {
-		t.lapse.Reset(fleetbus.Abandoned)
-		callers = slices.Collect(maps.Keys(t.callers))
+	result := safety.Result{Outcome: safety.Confirmed}
+	for _, caller := range r.noteAlive() {
+		if r.is(fleetbus.Cancel) {
+			for _, stop := range c.kernel.EndHold(ctx, caller, session, held) {
+				if !stop.Outcome.Done() {
+					result.Outcome, result.Detail = safety.Unknown, stop.Target+" has not got through and is being retried: "+stop.Detail
+				}
+			}
+		}
+		result.Open = result.Open || c.kernel.Holds(caller, session)
 	}
-	c.mu.Unlock()
-	open := slices.ContainsFunc(callers, func(caller string) bool { return c.kernel.Holds(caller, session) })
-	r.answer(safety.Result{Outcome: safety.Confirmed, Open: open})
+	r.answer(result)
 }

@@ -112,6 +112,9 @@ func (s *keySet) verify(token string) (*claims, error) {
 	}
 	c = &claims{}
 	_, err := jwt.ParseWithClaims(token, c, func(t *jwt.Token) (any, error) {
+		if t.Header["crit"] != nil { // RFC 7515, 4.1.11
+			return nil, errors.New("it needs an extension that is not known here")
+		}
 		id, _ := t.Header["kid"].(string)
 		for known, key := range s.keys {
 			if known == id || id == "" && len(s.keys) == 1 {

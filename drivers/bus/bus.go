@@ -259,8 +259,8 @@ func (e *endpoint) request(ctx context.Context, v voice, route fleetbus.Route, w
 // plainWish is the value of [fleetbus.Peer] that asks for nothing more.
 const plainWish = "1"
 
-// control calls one of the actions that a Thingward gateway adds. holder may be empty.
-func (e *endpoint) control(ctx context.Context, caller, holder, action string, payload []byte) (*fleetbus.Message, error) {
+// control calls one of the actions that a Thingward gateway adds.
+func (e *endpoint) control(ctx context.Context, caller, action string, payload []byte, more ...fleetbus.Property) (*fleetbus.Message, error) {
 	urgent := action == fleetbus.Cancel
 	v, err := e.voice(ctx, caller, true, urgent)
 	if err != nil {
@@ -270,8 +270,7 @@ func (e *endpoint) control(ctx context.Context, caller, holder, action string, p
 	if err != nil {
 		return nil, err
 	}
-	m.Payload = payload
-	m.Set(fleetbus.Holder, holder)
+	m.Payload, m.Properties = payload, append(m.Properties, more...)
 	reply, err := v.Ask(ctx, m, gone)
 	if err == nil {
 		_, err = e.judge(reply)

@@ -3,10 +3,8 @@ package bus
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"thingward/wot"
@@ -30,9 +28,8 @@ type holding struct {
 	attended bool
 	// ended is closed once it is over.
 	ended chan struct{}
-	// held ends the renewals for the latest call, which is heldID.
-	held   context.CancelFunc
-	heldID wot.CallID
+	// holds has, by target, the latest call that is held.
+	holds map[string]*hold
 }
 
 // An ending is the telling of a gateway that a holding is over.
@@ -64,11 +61,12 @@ func (s sender) begin(order wot.Order) *holding {
 			return nil
 		}
 	case h == nil:
-		h = &holding{holder: who, id: rand.Text(), via: s.endpoint, ended: make(chan struct{})}
+		h = &holding{holder: who, id: rand.Text(), via: s.endpoint, ended: make(chan struct{}), holds: map[string]*hold{}}
 		b.holdings[who] = h
 	}
-	if h.held != nil && h.heldID != order.ID && slices.Contains(h.targets, target) {
-		h.held()
+	if held := h.holds[target]; held != nil && held.id != order.ID {
+		close(held.replaced)
+		delete(h.holds, target)
 	}
 	h.sending++
 	h.sent++
@@ -93,11 +91,11 @@ func (s sender) finish(h *holding, order wot.Order, open bool) {
 			h.attended = b.goLocked(func() { b.attend(h) })
 		}
 		if order.Hold > 0 {
-			ctx, cancel := context.WithTimeout(b.life, order.Hold)
-			h.held, h.heldID = cancel, order.ID
+			replaced := h.holdLocked(order.ID, target)
 			b.goLocked(func() {
+				ctx, cancel := context.WithTimeout(b.life, order.Hold)
 				defer cancel()
-				h.hold(ctx, target, order.Stopping)
+				h.keepRenewing(ctx, target, replaced, order.Stopping)
 			})
 		}
 	case h.sending == 0 && !h.attended:
@@ -105,10 +103,10 @@ func (s sender) finish(h *holding, order wot.Order, open bool) {
 	}
 }
 
-func (h *holding) ask(ctx context.Context, action string, payload []byte) (*fleetbus.Message, error) {
+func (h *holding) ask(ctx context.Context, action string, payload []byte, more ...fleetbus.Property) (*fleetbus.Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, wot.Settle)
 	defer cancel()
-	return h.via.control(ctx, h.caller, h.id, action, payload)
+	return h.via.control(ctx, h.caller, action, payload, append(more, fleetbus.Property{Key: fleetbus.Holder, Value: h.id})...)
 }
 
 // attend tells the gateway that this host is still there, until nothing is open.
@@ -135,71 +133,6 @@ func (b *Binding) attend(h *holding) {
 func (b *Binding) dropLocked(h *holding) {
 	delete(b.holdings, h.holder)
 	close(h.ended)
-}
-
-// A lease is the gateway's answer about one that it has renewed.
-type lease struct {
-	Target string  `json:"target"`
-	Left   float64 `json:"left"`
-}
-
-// renew returns no leases and no error if the gateway says that there are none.
-func (h *holding) renew(ctx context.Context, target string) ([]lease, error) {
-	args := map[string]any{}
-	if target != "" {
-		args["target"] = target
-	}
-	reply, err := h.ask(ctx, fleetbus.Keepalive, wot.AppendJSON(nil, args))
-	if reply == nil {
-		return nil, err
-	}
-	var output struct{ Leases []lease }
-	_ = json.Unmarshal(reply.Payload, &output) // A refusal has none.
-	return output.Leases, nil
-}
-
-// hold renews the gateway's lease for as long as a call is held here.
-func (h *holding) hold(ctx context.Context, target string, stopping <-chan struct{}) {
-	const shortestPause = 20 * time.Millisecond
-	for {
-		leases, err := h.renew(ctx, target)
-		pause := shortestPause
-		if len(leases) > 0 && leases[0].Left > 0 {
-			pause = max(pause, time.Duration(min(leases[0].Left/3, time.Hour.Seconds())*float64(time.Second)))
-		} else if err == nil || errors.Is(err, fleetbus.ErrForbidden) {
-			return
-		}
-		select {
-		case <-time.After(pause):
-		case <-stopping:
-			return
-		case <-h.ended:
-			return
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// Renew passes a caller's keepalive on to its gateways, and lists the leases that they renewed.
-func (b *Binding) Renew(ctx context.Context, caller, session, target string) (renewed []any) {
-	var asking sync.WaitGroup
-	b.mu.Lock()
-	for _, h := range b.holdings {
-		if h.caller == caller && h.session == session && h.attended && (target == "" || slices.Contains(h.targets, target)) {
-			asking.Go(func() {
-				leases, _ := h.renew(ctx, target) // One that is not listed was not renewed.
-				b.mu.Lock()
-				defer b.mu.Unlock()
-				for _, l := range leases {
-					renewed = append(renewed, map[string]any{"target": l.Target, "left": l.Left})
-				}
-			})
-		}
-	}
-	b.mu.Unlock()
-	asking.Wait()
-	return renewed
 }
 
 // End has the gateways stop what the matching callers have open there, in the background.

@@ -94,7 +94,7 @@ func (s sender) readClock(ctx context.Context, caller string) {
 	if deadline, _ := ctx.Deadline(); sign.rough && time.Until(deadline) < 2*fleetbus.Heartbeat {
 		ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
-		_, _ = s.control(ctx, caller, "", fleetbus.Follow, nil) // Without it the deadline only comes early.
+		_, _ = s.control(ctx, caller, fleetbus.Follow, nil) // Without it the deadline only comes early.
 	}
 }
 
@@ -104,7 +104,7 @@ func (s sender) recall(caller string, correlation []byte) {
 		s.binding.background(func() {
 			ctx, cancel := context.WithTimeout(context.Background(), wot.Settle)
 			defer cancel()
-			_, _ = s.control(ctx, caller, "", fleetbus.Cancel, correlation) // The request expires by itself too.
+			_, _ = s.control(ctx, caller, fleetbus.Cancel, correlation) // The request expires by itself too.
 		})
 	}
 }
@@ -202,7 +202,7 @@ func (t tracker) Follow(ctx context.Context, id wot.CallID, caller string, progr
 	var backoff wot.Backoff
 	for {
 		poll, cancel := context.WithTimeout(ctx, 2*fleetbus.Heartbeat)
-		reply, err := t.control(poll, caller, "", fleetbus.Follow, id[:])
+		reply, err := t.control(poll, caller, fleetbus.Follow, id[:])
 		if cancel(); reply == nil && backoff.Wait(ctx, nil) {
 			continue
 		}
@@ -223,7 +223,7 @@ func (t tracker) Follow(ctx context.Context, id wot.CallID, caller string, progr
 // Cancel has no caller if the call's outcome is unknown, and goes out in a stand-in's
 // name. The call's id, which only we and the gateway know, then shows the right to cancel.
 func (t tracker) Cancel(ctx context.Context, id wot.CallID, caller string) error {
-	_, err := t.control(ctx, caller, "", fleetbus.Cancel, id[:])
+	_, err := t.control(ctx, caller, fleetbus.Cancel, id[:])
 	if errors.Is(err, fleetbus.ErrForbidden) {
 		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
 	}

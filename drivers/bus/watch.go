@@ -35,12 +35,18 @@ func (e *endpoint) ask(ctx context.Context, v voice, wish string, payload []byte
 
 type reader struct{ *endpoint }
 
-func (r reader) Read(ctx context.Context, _ map[string]any) (wot.Message, error) {
+func (r reader) Read(ctx context.Context, variables map[string]any) (wot.Message, error) {
+	var payload []byte
+	if _, writes := variables["value"]; writes && !r.guarded {
+		return wot.Message{}, errors.New(`a gateway with no guard would take the variable "value" for a write`)
+	} else if len(variables) > 0 {
+		payload = wot.AppendJSON(nil, variables)
+	}
 	v, err := r.voice(ctx, r.binding.Reader(ctx), true, false)
 	if err != nil {
 		return wot.Message{}, err
 	}
-	reply, err := r.ask(ctx, v, plainWish, nil)
+	reply, err := r.ask(ctx, v, plainWish, payload)
 	if err != nil {
 		return wot.Message{}, err
 	}

@@ -55,10 +55,17 @@ func (c busConn) Publish(ctx context.Context, m *fleetbus.Message) error {
 		handling = Urgent
 	}
 	err := c.Conn.Publish(ctx, message, handling)
-	if verdict, answered := errors.AsType[reason](err); answered && verdict >= firstFailure && c.Err() == nil {
+	if verdict, answered := errors.AsType[reason](err); answered && verdict >= firstFailure && !passing(verdict) && c.Err() == nil {
 		return fmt.Errorf("%w; %w", err, fleetbus.ErrForbidden)
 	}
 	return err
+}
+
+// passing reports whether a refusal is of one message, for its size or a quota, and says
+// nothing of the broker's rules.
+func passing(verdict reason) bool {
+	const packetTooLarge, quotaExceeded = 0x95, 0x97
+	return verdict == packetTooLarge || verdict == quotaExceeded
 }
 
 func (c busConn) Subscribe(ctx context.Context, filter string, qos byte, hear func(*fleetbus.Message)) (func(), error) {

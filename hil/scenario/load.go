@@ -30,6 +30,8 @@ type Options struct {
 	Config string
 	// Paths are scenario files, or folders of them. The default is [DefaultFolder].
 	Paths []string
+	// Gateways are the files of the gateways whose Things "fleet": "bus" is to find.
+	Gateways []string
 	// Real runs the scenarios that leave Things real, which are otherwise skipped.
 	Real bool
 	// Fetch allows TDs to be fetched. Their server is often the device itself.
@@ -53,6 +55,7 @@ type Suite struct {
 	things  map[string]*wot.Thing
 	// fetched holds each remote TD by its source, so that it is fetched only once.
 	fetched sync.Map
+	busTDs  map[string][]byte
 	// halted is set once a scenario with real Things has failed.
 	halted bool
 }
@@ -61,8 +64,12 @@ type Suite struct {
 // problems, the error is a [config.Problems] of them all.
 func Load(ctx context.Context, options Options) (*Suite, error) {
 	s := &Suite{options: options, things: map[string]*wot.Thing{}}
+	var err error
+	if s.busTDs, err = daemon.DescribeGateways(ctx, options.Gateways, s.fetch); err != nil {
+		return nil, err
+	}
 	// A state folder that cannot exist keeps the check from reading the real one.
-	loaded, problems := daemon.Check(ctx, daemon.Options{Config: options.Config, State: filepath.Join(os.DevNull, "state"), Fetch: s.fetch})
+	loaded, problems := daemon.Check(ctx, daemon.Options{Config: options.Config, State: filepath.Join(os.DevNull, "state"), Fetch: s.fetch, BusTDs: s.busTDs})
 	if problems != nil {
 		return nil, problems
 	}

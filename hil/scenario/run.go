@@ -166,7 +166,7 @@ func (r *run) daemonOptions() daemon.Options {
 	board := &switchboard{r.world, alive}
 	r.crash = crash
 	options := daemon.Options{
-		Config: r.options.Config, State: r.state, Listen: "off", Fetch: r.fetch, Rehearsal: true,
+		Config: r.options.Config, State: r.state, Listen: "off", Fetch: r.fetch, BusTDs: r.busTDs, Rehearsal: true,
 		Bindings: func(string) wot.Binding { return board },
 		Logger:   slog.New(&storyLog{story: r.story, muted: board.crashed}),
 		// `thingward stop` must reach whatever moves real devices.

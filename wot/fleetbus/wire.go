@@ -23,6 +23,11 @@ const (
 	TermGateway = "thingward:gateway"
 	// TermGuarded says that requests need a token.
 	TermGuarded = "thingward:guarded"
+	// TermStops says that the gateway has a stop for a call, so that it can be held.
+	TermStops = "thingward:stops"
+	// TermVariables is the schema of a read's or a write's URI variables, as an object. A
+	// read has them as its payload, and a write as members beside those of its value.
+	TermVariables = "thingward:variables"
 )
 
 // A Thingward gateway serves these as further actions of each Thing. They fit
@@ -53,6 +58,8 @@ const (
 	// Holder tells one of a host's callers from all others that use the same token. What it
 	// has open is stopped once [Abandoned].
 	Holder = "thingward-holder"
+	// Held narrows a holder's [Cancel] to the call of this name, whose hold has ended.
+	Held = "thingward-held"
 
 	// Now is the gateway's [Clock] as it replies.
 	Now = "thingward-now"

@@ -403,6 +403,7 @@ func TestFilterSelects(t *testing.T) {
 		{}: {1, 2, 3, 4, 5}, {Caller: "ann"}: {1, 2}, {Caller: `b"b`}: {3}, {Call: "c1", Kind: record.Outcome}: {2},
 		{Target: "rover__*"}: {1, 2, 4}, {Target: "*"}: {1, 2, 3, 4}, {Target: "rover"}: nil, {Target: "a*[b]"}: {3},
 		{Outcome: "refused"}: {3}, {Since: start.Add(2 * time.Hour)}: {3, 4}, {Until: start.Add(time.Hour)}: {1, 5},
+		{Since: start.Add(2*time.Hour - 1).In(time.FixedZone("", 3600))}: {3, 4}, {Until: start.Add(1)}: {1, 5},
 	} {
 		var got, tail []uint64
 		for e, err := range record.Entries(state, filter) {

@@ -110,7 +110,9 @@ type search struct {
 	filter  Filter
 	matches func(*Entry) bool
 	needles [][]byte
-	buf     []byte
+	// from and to are the filter's times, to the second, as the record writes them.
+	from, to []byte
+	buf      []byte
 }
 
 func newSearch(folder Folder, filter Filter) *search {
@@ -121,20 +123,31 @@ func newSearch(folder Folder, filter Filter) *search {
 			s.needles = append(s.needles, quoted[1:len(quoted)-1])
 		}
 	}
+	s.from = appendTime(nil, filter.Since)[:toTheSecond]
+	if writableTime(filter.Until).IsZero() {
+		s.to = []byte{0xff}
+	} else {
+		s.to = appendTime(nil, filter.Until)[:toTheSecond]
+	}
 	return s
+}
+
+const toTheSecond = len(`"2006-01-02T15:04:05`)
+
+// outside tells most lines that are beyond the filter's times without parsing theirs.
+// Times are written in UTC, so they sort as text.
+func (s *search) outside(line []byte) bool {
+	_, at, _ := bytes.Cut(line, []byte{','})
+	at, found := bytes.CutPrefix(at, []byte(`"at":`))
+	return found && len(at) > toTheSecond && (bytes.Compare(at[:toTheSecond], s.from) < 0 || bytes.Compare(at[:toTheSecond], s.to) > 0)
 }
 
 func (s *search) mayMatch(line []byte) bool {
 	if slices.ContainsFunc(s.needles, func(needle []byte) bool { return !bytes.Contains(line, needle) }) {
 		return false
 	}
-	if s.filter.Since.IsZero() && s.filter.Until.IsZero() {
-		return true
-	}
 	// The wall clock may have jumped, so no file can be skipped by its first and last times.
-	p := parser{rest: line}
-	_, at := p.head()
-	return p.failed || s.filter.covers(at)
+	return s.filter.Since.IsZero() && s.filter.Until.IsZero() || !s.outside(line)
 }
 
 // segment yields one file's matches, and reports whether to go on.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"slices"
@@ -23,6 +24,9 @@ const (
 	batchLength = 512
 	// lastChance is how long a shutdown waits for the collector.
 	lastChance = time.Second
+	// mostDoublings bounds the pause between tries, and longestRetryAfter the collector's own.
+	mostDoublings     = 3
+	longestRetryAfter = 10 * time.Minute
 )
 
 // Settings say where traces go.
@@ -50,7 +54,7 @@ func ReadSettings(getenv func(string) string, version string) (*Settings, error)
 	if getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") == "" {
 		s.endpoint = address.JoinPath("v1/traces").String()
 	}
-	if protocol := otlp("PROTOCOL"); protocol != "" && protocol != "http/protobuf" {
+	if protocol := otlp("PROTOCOL"); protocol != "" && !strings.EqualFold(protocol, "http/protobuf") {
 		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, and only http/protobuf is spoken", protocol)
 	}
 	var failures [4]error
@@ -102,7 +106,9 @@ type exporter struct {
 	client  *http.Client
 	queue   chan message
 	dropped atomic.Int64
-	failing bool
+	// failures counts those in a row, and notBefore is when to try again.
+	failures  int
+	notBefore time.Time
 
 	closing, closed chan struct{}
 	// abort ends a request that outlasts the last chance.
@@ -154,6 +160,7 @@ func (e *exporter) run(ctx context.Context) {
 			for range len(e.queue) {
 				batch = append(batch, <-e.queue)
 			}
+			e.notBefore = time.Time{}
 			e.send(ctx, batch)
 			return
 		}
@@ -162,20 +169,26 @@ func (e *exporter) run(ctx context.Context) {
 
 // send returns the spans that are worth another try.
 func (e *exporter) send(ctx context.Context, batch []message) []message {
-	if len(batch) == 0 {
-		return nil
-	}
-	retry, err := e.post(ctx, exportRequest(e.resource, batch))
-	if err != nil && !e.failing {
-		e.log.Warn("cannot export traces", "error", err)
-	}
-	if e.failing = err != nil; retry {
+	if len(batch) == 0 || time.Now().Before(e.notBefore) {
 		return batch
 	}
-	if err != nil {
-		e.dropped.Add(int64(len(batch)))
+	retry, err := e.post(ctx, exportRequest(e.resource, batch))
+	if err == nil {
+		e.failures = 0
+		return nil
 	}
-	return nil
+	if e.failures++; e.failures == 1 {
+		e.log.Warn("cannot export traces", "error", err)
+	}
+	if !retry {
+		e.dropped.Add(int64(len(batch)))
+		return nil
+	}
+	if !e.notBefore.After(time.Now()) { // The collector named no time. Jitter keeps a fleet out of step.
+		pause := e.delay << min(e.failures-1, mostDoublings)
+		e.notBefore = time.Now().Add(pause - rand.N(pause/2))
+	}
+	return batch
 }
 
 func (e *exporter) post(ctx context.Context, body []byte) (retry bool, err error) {
@@ -192,12 +205,23 @@ func (e *exporter) post(ctx context.Context, body []byte) (retry bool, err error
 		return true, errors.Unwrap(err) // Without the URL, which may hold a key.
 	}
 	defer response.Body.Close()
-	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // So that the connection is kept.
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // The status says enough without it.
 	if response.StatusCode/100 == 2 {
+		e.dropped.Add(min(rejectedSpans(answer), queueLength+batchLength))
 		return false, nil
 	}
+	e.notBefore = time.Now().Add(min(retryAfter(response.Header.Get("Retry-After")), longestRetryAfter))
 	passing := []int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
 	return slices.Contains(passing, response.StatusCode), fmt.Errorf("the collector answered %d", response.StatusCode)
+}
+
+// retryAfter reads that header's seconds or date. It is not positive for anything else.
+func retryAfter(value string) time.Duration {
+	if at, err := http.ParseTime(value); err == nil {
+		return time.Until(at)
+	}
+	seconds, _ := strconv.ParseInt(value, 10, 32)
+	return time.Duration(seconds) * time.Second
 }
 
 func (e *exporter) close() {

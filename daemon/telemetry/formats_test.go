@@ -2,9 +2,18 @@ package telemetry
 
 import (
 	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	collector "go.opentelemetry.io/proto/slim/otlp/collector/trace/v1"
+	"google.golang.org/protobuf/proto"
+
+	"thingward/safety"
 	"thingward/wot"
 )
 
@@ -73,4 +82,52 @@ func TestSeriesAreBoundedAndALinkThatIsDownIsKept(t *testing.T) {
 			t.Errorf("there is no line %s", line)
 		}
 	}
+}
+
+func TestReadingThatIsNotLiveIsKeptPastTheLimit(t *testing.T) {
+	var status Status
+	for i := range mostSeries + 1 {
+		status.Readings = append(status.Readings, safety.ReadingStatus{Name: fmt.Sprint(i), Reading: safety.Reading{Live: i < mostSeries, Valid: true}})
+	}
+	if want := fmt.Sprintf(`thingward_reading_live{property="%d"} 0`, mostSeries); !strings.Contains(string((&Telemetry{counts: newCounts()}).Metrics(status)), want) {
+		t.Errorf("there is no line %s", want)
+	}
+}
+
+type handlerTransport struct{ http.HandlerFunc }
+
+func (h handlerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	recorder := httptest.NewRecorder()
+	h.ServeHTTP(recorder, r)
+	return recorder.Result(), nil
+}
+
+func TestExporterBacksOffHeedsRetryAfterAndCountsRejectedSpans(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		partial, err := proto.Marshal(&collector.ExportTraceServiceResponse{PartialSuccess: &collector.ExportTracePartialSuccess{RejectedSpans: 2, ErrorMessage: "too old"}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var tries []time.Time
+		e := newExporter(&Settings{endpoint: "http://localhost", delay: time.Second}, slog.New(slog.DiscardHandler))
+		e.client.Transport = handlerTransport{func(w http.ResponseWriter, _ *http.Request) {
+			switch tries = append(tries, time.Now()); len(tries) {
+			case 1:
+				w.Header().Set("Retry-After", "120")
+				w.WriteHeader(http.StatusTooManyRequests)
+			case 2, 3, 4:
+				w.WriteHeader(http.StatusServiceUnavailable)
+			default:
+				_, _ = w.Write(partial)
+			}
+		}}
+		for range 3 {
+			e.add(&span{})
+		}
+		time.Sleep(time.Hour)
+		e.close()
+		if len(tries) != 5 || tries[1].Sub(tries[0]) != 2*time.Minute || tries[4].Sub(tries[3]) < 4*time.Second || e.dropped.Load() != 2 {
+			t.Errorf("it tried at %v, and counts %d spans as dropped", tries, e.dropped.Load())
+		}
+	})
 }

@@ -83,7 +83,7 @@ func (s Status) expose(x *exposition) {
 	x.single("config_rejected", "1 while the files on disk are not in force.", bit(s.ConfigRejected))
 	x.single("record_fault", "1 while the record cannot be written.", bit(s.Record.Fault != ""))
 
-	// Links that are down come first, so that no limit hides them.
+	// Links that are down and readings that are not live come first, so that no limit hides them.
 	x.family("link_up", "1 while a connection is up.")
 	for _, up := range []bool{false, true} {
 		for _, link := range s.Links {
@@ -93,8 +93,12 @@ func (s Status) expose(x *exposition) {
 		}
 	}
 	x.family("reading_live", "1 while a followed property has a live, valid reading.")
-	for _, r := range s.Readings {
-		x.sample(bit(r.Live && r.Valid), "property", r.Name)
+	for _, live := range []bool{false, true} {
+		for _, r := range s.Readings {
+			if (r.Live && r.Valid) == live {
+				x.sample(bit(live), "property", r.Name)
+			}
+		}
 	}
 	x.family("reading_age_seconds", "The age of a followed property's last reading.")
 	for _, r := range s.Readings {

@@ -102,3 +102,24 @@ func exportRequest(resource []attribute, spans []message) message {
 	}
 	return message(nil).bytes(1, message(nil).bytes(1, message(nil).attributes(1, resource)).bytes(2, scopeSpans))
 }
+
+// rejectedSpans reads partial_success.rejected_spans of an ExportTraceServiceResponse.
+func rejectedSpans(response message) int64 {
+	partial, _ := protowire.ConsumeBytes(response.field(1, protowire.BytesType))
+	rejected, _ := protowire.ConsumeVarint(message(partial).field(1, protowire.VarintType))
+	return max(int64(rejected), 0)
+}
+
+// field returns the message from a field's value on, or nil if it has no such field.
+func (m message) field(number protowire.Number, kind protowire.Type) []byte {
+	for len(m) > 0 {
+		n, k, length := protowire.ConsumeField(m)
+		if length < 0 {
+			break
+		} else if n == number && k == kind {
+			return m[protowire.SizeTag(n):]
+		}
+		m = m[length:]
+	}
+	return nil
+}

@@ -74,6 +74,8 @@ type Options struct {
 
 	// inherited holds the sockets that systemd handed over.
 	inherited []*os.File
+	// lockPatience is how long to wait for a state folder that is in use.
+	lockPatience time.Duration
 }
 
 // A Daemon is a running kernel with all that surrounds it.
@@ -189,7 +191,7 @@ func (d *Daemon) start(ctx context.Context) error {
 // open takes the state folder and starts the kernel, which at once begins to
 // stop whatever the record shows as open.
 func (d *Daemon) open(policy *safety.Policy, recordCap int64) (err error) {
-	if d.lock, err = lockState(d.home); err != nil {
+	if d.lock, err = awaitState(d.home, d.options.lockPatience); err != nil {
 		return err
 	}
 	d.kernel, err = safety.Open(safety.Options{
@@ -217,7 +219,7 @@ func (d *Daemon) Close() error {
 	d.closed.Do(func() {
 		d.end()
 		d.workers.Go(d.notifyStopping) // It waits for a systemd that is not reading, and the stops must not.
-		d.reloading.Lock()             // A reload under way ends first, and none follows.
+		d.reloading.Lock() // A reload under way ends first, and none follows.
 		defer d.reloading.Unlock()
 		// The listeners outlive the kernel, so that calls under way get their answers.
 		if d.kernel != nil {

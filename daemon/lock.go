@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"thingward/daemon/socket"
 	"thingward/safety/record"
@@ -27,6 +28,15 @@ func Reserve(options Options) (*os.File, error) {
 		return nil, errors.Join(fmt.Errorf("the emergency stop is set in %s", home.Folder()), lock.Close())
 	}
 	return lock, nil
+}
+
+// awaitState is lockState, tried again while the folder is in use.
+func awaitState(home socket.Home, patience time.Duration) (*os.File, error) {
+	for start := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		if lock, err := lockState(home); !errors.Is(err, ErrLocked) || time.Since(start) >= patience {
+			return lock, err
+		}
+	}
 }
 
 // lockState makes the state folder and takes it until the file is closed or the

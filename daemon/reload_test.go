@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -177,5 +178,18 @@ func TestTLSServesTheConfiguredCertificate(t *testing.T) {
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK || response.TLS.Version < tls.VersionTLS12 {
 		t.Errorf("got %s", response.Status)
+	}
+}
+
+func TestStatusHasOnlyTheFirstAdviceAndCountsTheRest(t *testing.T) {
+	site := daemontest.NewSite(t)
+	before := start(t, site, daemon.Options{})
+	advice := len(before.Status().Config.Advice)
+	site.Must(before.Close())
+	for i := range 60 {
+		site.Edit("thingward.json", `"clients": [`, fmt.Sprintf(`"clients": [{"name": "c%d", "token_env": "NOT_SET"},`, i))
+	}
+	if got := start(t, site, daemon.Options{}).Status().Config; len(got.Advice) != 50 || got.MoreAdvice != advice+10 {
+		t.Errorf("it has %d pieces, and %d more", len(got.Advice), got.MoreAdvice)
 	}
 }

@@ -35,24 +35,30 @@ type Status struct {
 
 // ConfigStatus says which configuration is in force.
 type ConfigStatus struct {
-	Path     string          `json:"path"`
-	Digest   string          `json:"digest"`
-	Since    time.Time       `json:"since"`
-	Things   int             `json:"things"`
-	Advice   config.Problems `json:"advice,omitempty"`
-	Rejected *Rejection      `json:"rejected,omitempty"`
+	Path   string          `json:"path"`
+	Digest string          `json:"digest"`
+	Since  time.Time       `json:"since"`
+	Things int             `json:"things"`
+	Advice config.Problems `json:"advice,omitempty"`
+	// MoreAdvice counts the pieces past the first [mostAdvice].
+	MoreAdvice int        `json:"more_advice,omitempty"`
+	Rejected   *Rejection `json:"rejected,omitempty"`
 }
+
+// mostAdvice keeps a large fleet's status, which is read often, small.
+const mostAdvice = 50
 
 // Status describes the daemon. It needs no grant.
 func (d *Daemon) Status() Status {
 	state := d.state.Load()
+	advice := state.loaded.Advice[:min(len(state.loaded.Advice), mostAdvice)]
 	status := Status{
 		Version: Version(), PID: os.Getpid(), Started: d.started, Simulated: d.options.Simulate, Transient: d.options.Transient,
 		URL: d.url, State: d.home.Folder(), Links: d.links(), Status: d.kernel.Status(), Approvals: d.desk.Status(),
 		Rules: d.rules.Status(),
 		Config: ConfigStatus{
 			Path: d.home.Config, Digest: state.loaded.Digest, Since: state.since,
-			Things: len(state.loaded.Things), Advice: state.loaded.Advice, Rejected: state.rejected,
+			Things: len(state.loaded.Things), Advice: advice, MoreAdvice: len(state.loaded.Advice) - len(advice), Rejected: state.rejected,
 		},
 	}
 	if err := d.identities.Fault(); err != nil {

@@ -24,19 +24,21 @@ const (
 	// units that are ordered after ours.
 	mendPatience = time.Minute
 	mendEvery    = time.Second
+	// commandPatience outlasts the daemon of a command that began at the same moment.
+	commandPatience = 2 * time.Second
 	// retryEvery is slower, since these attempts may write to the record.
 	retryEvery = 10 * time.Second
 )
 
 // StartService is [Start] for the process that systemd runs. It serves the sockets
 // that systemd hands over, and reports to systemd until Close. Without systemd it is
-// just Start.
+// just Start, but waits a moment for the state folder.
 //
 // A first failure is returned at once, so that `systemctl start` fails. When systemd
 // then starts the unit again it waits for the cause to be mended, which keeps the
 // reason on show and spares the journal and the record a restart loop.
 func StartService(ctx context.Context, options Options) (*Daemon, error) {
-	options.inherited = activation.Files(true)
+	options.inherited, options.lockPatience = activation.Files(true), commandPatience
 	defer func() {
 		for _, file := range options.inherited {
 			_ = file.Close() // Each listener has a copy.

@@ -15,11 +15,13 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/journal"
 
 	"thingward/daemon/daemontest"
+	"thingward/daemon/socket"
 	"thingward/hil/rig"
 	"thingward/safety"
 )
@@ -244,4 +246,19 @@ func TestGuarantee6ShutdownStopsThoughSystemdIsNotReading(t *testing.T) {
 	defer deaf.Close()
 	closing.Go(func() { _ = d.Close() })
 	rig.Eventually(t, "the stop", func() bool { return slices.Contains(site.Received(), `POST /drive {"speed":0}`) })
+}
+
+func TestServiceWaitsOnlyAMomentForItsStateFolder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		home := socket.Home{State: t.TempDir()}
+		command, err := lockState(home)
+		rig.Must(t, err)
+		time.AfterFunc(commandPatience/2, func() { _ = command.Close() })
+		service, err := awaitState(home, commandPatience)
+		rig.Must(t, err)
+		defer service.Close()
+		if _, err := awaitState(home, commandPatience); !errors.Is(err, ErrLocked) {
+			t.Errorf("a second service got %v", err)
+		}
+	})
 }

@@ -87,6 +87,7 @@ func as(c *client.Client, caller string) *client.Client {
 
 // follow shows a run as it goes, and puts the questions that its calls raise.
 func (s *sitting) follow(ctx context.Context, id string, view *runView) (run client.Run, err error) {
+	defer s.app.progress.during("Run " + id)()
 	entries := make(chan client.RunEntry)
 	go func() {
 		defer close(entries)
@@ -148,6 +149,7 @@ func (s *sitting) chat(ctx context.Context) error {
 		return err
 	}
 	defer leave()
+	defer s.app.progress.during("")()
 	tick := time.NewTicker(followEvery)
 	defer tick.Stop()
 	var paused client.Run

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -24,44 +22,16 @@ type sitting struct {
 	// expected is the question that the run waits on, and shown the one on the screen.
 	expected, shown *client.Question
 	shownAt         time.Time
+	// unhush ends the pause in the progress, which would erase an answer as it is typed.
+	unhush func()
 	// silent is set once the input has ended.
 	silent bool
 }
 
-type typedLine struct {
-	text string
-	at   time.Time
-}
-
 var affirmatives = []string{"yes", "y", "ok", "approve", "approved"}
 
-func isTerminal(stream any) bool {
-	file, isFile := stream.(*os.File)
-	if !isFile {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
-}
-
 func (a *app) newSitting(ctx context.Context, c *client.Client) *sitting {
-	return &sitting{app: a, client: c, lines: sync.OnceValue(func() <-chan typedLine {
-		const typedAhead = 256
-		lines := make(chan typedLine, typedAhead)
-		go func() { // A read cannot be interrupted, so this may outlast the command.
-			defer close(lines)
-			typed := bufio.NewScanner(a.in)
-			typed.Buffer(nil, client.MaxArguments)
-			for typed.Scan() {
-				select {
-				case lines <- typedLine{strings.TrimPrefix(typed.Text(), "\ufeff"), time.Now()}:
-				case <-ctx.Done():
-					return
-				}
-			}
-		}()
-		return lines
-	})}
+	return &sitting{app: a, client: c, lines: sync.OnceValue(func() <-chan typedLine { return a.typedLines(ctx) })}
 }
 
 func (s *sitting) prompt() {
@@ -100,7 +70,7 @@ func (s *sitting) lookForQuestion(ctx context.Context) {
 			return
 		}
 		s.app.note("That question is closed.")
-		s.shown = nil
+		s.takeBack()
 	}
 	if len(open) == 0 {
 		return
@@ -119,8 +89,13 @@ func (s *sitting) lookForQuestion(ctx context.Context) {
 	}
 	hold := when(q.Hold > 0, fmt.Sprintf(" for %v s", q.Hold))
 	if line(out, "%s (%s %s%s) yes or no?", q.Text, q.Target, compact(q.Args), hold) == nil {
-		s.shown, s.shownAt = &q, time.Now()
+		s.shown, s.shownAt, s.unhush = &q, time.Now(), s.app.progress.during("")
 	}
+}
+
+func (s *sitting) takeBack() {
+	s.shown = nil
+	s.unhush()
 }
 
 const typeAheadGrace = 50 * time.Millisecond
@@ -147,8 +122,8 @@ func (s *sitting) answer(ctx context.Context, line typedLine, more bool) {
 		return
 	}
 	yes := slices.Contains(affirmatives, strings.ToLower(strings.TrimSpace(line.text)))
-	result := s.approver(s.shown).Call(ctx, client.Call{Target: "thingward__answer", Args: []byte(compact(map[string]any{"id": s.shown.ID, "yes": yes}))})
-	if s.shown = nil; !result.Outcome.Done() {
+	result := s.approver(s.shown).Call(ctx, answerCall(s.shown.ID, yes))
+	if s.takeBack(); !result.Outcome.Done() {
 		s.app.complain(&client.Problem{Result: result})
 	}
 }

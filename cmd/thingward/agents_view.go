@@ -28,7 +28,7 @@ type runView struct {
 }
 
 func (a *app) newRunView(seen int) *runView {
-	return &runView{app: a, seen: seen, streams: isTerminal(a.err) && !a.json, showTurn: func(e client.RunEntry) {
+	return &runView{app: a, seen: seen, streams: a.onTerminal && !a.json, showTurn: func(e client.RunEntry) {
 		for _, text := range turnLines(e) {
 			if !a.json {
 				a.note("%s", text)

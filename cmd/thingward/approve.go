@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"maps"
@@ -63,12 +62,18 @@ func (a *app) listQuestions(ctx context.Context, c *client.Client) error {
 
 // othersWaiting helps the daemon's owner, who has forgotten --as.
 func othersWaiting(ctx context.Context, c *client.Client) string {
-	var status daemon.Status
-	reading, err := c.Read(ctx, "thingward__status", nil)
-	if c.As != "" || err != nil || client.Convert(reading.Value, &status) != nil || len(status.Approvals.Waiting) == 0 {
+	if c.As != "" {
+		return ""
+	}
+	status, err := client.ReadAs[daemon.Status](ctx, c, statusTarget)
+	if err != nil || len(status.Approvals.Waiting) == 0 {
 		return ""
 	}
 	return " Some wait for " + strings.Join(slices.Sorted(maps.Keys(status.Approvals.Waiting)), " and ") + "; see --as."
+}
+
+func answerCall(id string, yes bool) client.Call {
+	return client.Call{Target: "thingward__answer", Args: []byte(compact(map[string]any{"id": id, "yes": yes}))}
 }
 
 func (a *app) answer(ctx context.Context, c *client.Client, id string, yes bool) error {
@@ -78,10 +83,10 @@ func (a *app) answer(ctx context.Context, c *client.Client, id string, yes bool)
 	}
 	questions = slices.DeleteFunc(questions, func(q client.Question) bool { return len(id) < shortID || !strings.HasPrefix(q.ID, id) })
 	if len(questions) != 1 {
-		return fmt.Errorf("%d of your questions have the id %q; `thingward approve` lists them", len(questions), id)
+		return fmt.Errorf("%s of your questions has the id %q; `thingward approve` lists them", when(len(questions) == 0, "none")+when(len(questions) > 1, "more than one"), id)
 	}
 	q := questions[0]
-	result := c.Call(ctx, client.Call{Target: "thingward__answer", Args: []byte(compact(map[string]any{"id": q.ID, "yes": yes}))})
+	result := c.Call(ctx, answerCall(q.ID, yes))
 	if !result.Outcome.Done() {
 		return &client.Problem{Result: result}
 	}
@@ -89,16 +94,8 @@ func (a *app) answer(ctx context.Context, c *client.Client, id string, yes bool)
 }
 
 func (a *app) followQuestions(ctx context.Context, c *client.Client) error {
-	typed := make(chan []string)
-	go func() { // A read cannot be interrupted, so this may outlast the command.
-		for lines := bufio.NewScanner(a.in); lines.Scan(); {
-			select {
-			case typed <- strings.Fields(strings.ToLower(lines.Text())):
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
+	defer a.progress.during("")()
+	typed := a.typedLines(ctx)
 	if !a.json {
 		a.note(`Waiting for questions. Type "yes ID" or "no ID".`)
 	}
@@ -114,8 +111,10 @@ func (a *app) followQuestions(ctx context.Context, c *client.Client) error {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(followEvery):
-		case said := <-typed:
-			if len(said) != 2 || said[0] != "yes" && said[0] != "no" {
+		case line, more := <-typed:
+			if said := strings.Fields(strings.ToLower(line.text)); !more {
+				typed = nil
+			} else if len(said) != 2 || said[0] != "yes" && said[0] != "no" {
 				a.note(`Type "yes ID" or "no ID".`)
 			} else if err := a.answer(ctx, c, said[1], said[0] == "yes"); err != nil {
 				a.complain(err)

@@ -29,7 +29,7 @@ func TestApproveListsFollowsAndAnswersByID(t *testing.T) {
 	expect(t, "status", 0, "1 for alice")
 	id := expect(t, "approve --as alice", 0, "Beep?", `agent calls rover__beep with {"volume":2.5}`)[:shortID]
 	expect(t, "approve --as alice yes", 2)
-	expect(t, "approve --as alice yes "+id[:2], 1, "0 of your questions")
+	expect(t, "approve --as alice yes "+id[:2], 1, "none of your questions")
 	expect(t, "approve --as agent yes "+id, 1, "not granted")
 	expect(t, "approve --as alice no "+id, 0, "no to")
 	if result := <-results; result.Code != safety.CodeDeclined {

@@ -36,6 +36,9 @@ func (a *app) callCommand() *cobra.Command {
 			a.note("%s is running as %s; Ctrl-C cancels it.", call.Target, result.ID)
 			return a.seeThrough(ctx, c, call.Target, result)
 		}
+		if result.Code == "grant" {
+			defer a.hintAtTarget(ctx, c, call.Target)
+		}
 		return a.showResult(result, nil)
 	})
 	command.Long = `Invoke an action or write a property. TARGET is thing__name. JSON is the input;
@@ -53,6 +56,9 @@ Exit codes: 0 confirmed or sent, 3 refused, 4 failed, 5 unknown (it may have run
 		if positive := call.Hold > 0; flags.Changed("hold") && !positive {
 			return usageError("--hold must be a positive number of seconds")
 		}
+		if flags.Changed("id") && call.Correlation == "" { // as from a variable that is not set
+			return usageError("--id is empty, so a repeat would be sent again")
+		}
 		return nil
 	}
 	return command
@@ -60,6 +66,7 @@ Exit codes: 0 confirmed or sent, 3 refused, 4 failed, 5 unknown (it may have run
 
 // readArguments reads standard input, and gives up if ctx ends.
 func (a *app) readArguments(ctx context.Context) ([]byte, error) {
+	defer a.progress.during("")()
 	var data []byte
 	done := make(chan error, 1)
 	go func() {

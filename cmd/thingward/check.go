@@ -13,7 +13,6 @@ import (
 func (a *app) checkCommand() *cobra.Command {
 	var gateways []string
 	command := a.command("check", "List every problem in the configuration", func(ctx context.Context, _ []string) error {
-		defer a.showBusy("Checking", isTerminal(a.err))()
 		if a.config == "" {
 			return errNoConfig
 		}
@@ -61,7 +60,6 @@ func failIf(failed bool, code exit, err error) error {
 func (a *app) explainCommand() *cobra.Command {
 	var tr trial
 	command := a.command("explain [SUBJECT] [SAMPLE]", "Show who may do what, with every guard", func(ctx context.Context, args []string) error {
-		defer a.showBusy("Explaining", isTerminal(a.err))()
 		if a.config == "" {
 			return errNoConfig
 		}

@@ -34,17 +34,19 @@ func (a *app) names(ctx context.Context, argument string) (names []string) {
 	if problems != nil {
 		return nil
 	}
-	explanations, _ := daemon.Explain(loaded, "") // Only an unknown subject fails.
-	for _, e := range explanations {
-		if argument == "CLIENT" || argument == "NAME" || argument == "SUBJECT" {
-			names = append(names, e.Caller)
-		}
-		if argument == "PROPERTY" || argument == "SOURCE" {
-			names = append(names, e.Reads...)
-		}
-		for _, grant := range e.May {
-			if argument == "TARGET" || argument == "SUBJECT" {
-				names = append(names, grant.Target)
+	callers := loaded.Policy.Callers()
+	if argument == "CLIENT" || argument == "NAME" || argument == "SUBJECT" {
+		names = slices.Clone(callers)
+	}
+	reads, calls := argument == "PROPERTY" || argument == "SOURCE", argument == "TARGET" || argument == "SUBJECT"
+	for i := 0; i < len(callers) && (reads || calls); i++ {
+		for _, view := range loaded.Policy.View(callers[i]) {
+			for _, access := range slices.Concat(view.Properties, view.Events, view.Actions) {
+				if reads && (access.Read || access.Watch) {
+					names = append(names, access.Target())
+				} else if calls && access.Call != "" {
+					names = append(names, access.Call)
+				}
 			}
 		}
 	}

@@ -45,6 +45,7 @@ func (a *app) clientCommand(usage, summary string, action func(context.Context, 
 		for _, open := range own.Kernel().Status().Open {
 			a.note("No daemon is serving, so %s is stopped as this command ends.", open.Target)
 		}
+		defer a.progress.during("Ending the daemon")()
 		if failure := own.Close(); failure != nil {
 			a.complain(failure)
 			if err == nil {
@@ -72,6 +73,7 @@ func (a *app) client(path string) *client.Client {
 
 // connect returns the daemon's socket, and the daemon if it had to be started.
 func (a *app) connect(ctx context.Context, v *visit) (path string, own *daemon.Daemon, err error) {
+	defer a.progress.during("Finding or starting the daemon")()
 	for start := time.Now(); ; time.Sleep(20 * time.Millisecond) {
 		if a.config != "" {
 			v.enter(ctx, a.options().Home().State)
@@ -84,7 +86,8 @@ func (a *app) connect(ctx context.Context, v *visit) (path string, own *daemon.D
 		}
 		options := a.options()
 		options.Socket, options.Watch, options.Transient, options.Logger = true, true, !a.resident, a.logger(slog.LevelError)
-		if own, err = startDaemon(ctx, options); err == nil {
+		ignoreSuspend()
+		if own, err = daemon.Start(ctx, options); err == nil {
 			v.enter(ctx, a.options().Home().State) // The folder may be new.
 			if a.simulate {
 				a.note("This is a simulation.")
@@ -95,11 +98,6 @@ func (a *app) connect(ctx context.Context, v *visit) (path string, own *daemon.D
 			return "", nil, err
 		}
 	}
-}
-
-func startDaemon(ctx context.Context, options daemon.Options) (*daemon.Daemon, error) {
-	ignoreSuspend()
-	return daemon.Start(ctx, options)
 }
 
 // ignoreSuspend keeps Ctrl-Z from freezing the leases while the machine moves on.

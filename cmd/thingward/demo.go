@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -157,6 +156,7 @@ func describeControls(t *table) {
 
 // attend works the controls and tells what happens, until ctx ends.
 func (a *app) attend(ctx context.Context, demo *sim.Demo, pilot demoPilot) {
+	defer a.progress.during("")()
 	const backlog = 256
 	// A terminal that is slow or paused loses lines here. The record has them all.
 	lines := make(chan string, backlog)
@@ -166,7 +166,7 @@ func (a *app) attend(ctx context.Context, demo *sim.Demo, pilot demoPilot) {
 		default:
 		}
 	})()
-	typed, seen, last := a.typedWords(ctx), demo.Cell.State(), demo.Daemon.Kernel().Record().Last()
+	typed, seen, last := a.typedLines(ctx), demo.Cell.State(), demo.Daemon.Kernel().Record().Last()
 	ended, wait := pilot.start(ctx, demo)
 	defer wait()
 	looks := time.NewTicker(50 * time.Millisecond)
@@ -175,10 +175,11 @@ func (a *app) attend(ctx context.Context, demo *sim.Demo, pilot demoPilot) {
 		select {
 		case <-ctx.Done():
 			return
-		case word := <-typed:
-			if !demo.Cell.Operate(word) && !a.json {
-				_ = a.show(nil, describeControls) // The demo serves on without a terminal.
+		case line, more := <-typed:
+			if !more { // The input's end is not the demo's.
+				typed = nil
 			}
+			a.operate(demo, line.text)
 		case line := <-lines:
 			var entry daemon.Entry
 			if json.Unmarshal([]byte(line), &entry) == nil && entry.Seq > last {
@@ -197,6 +198,14 @@ func (a *app) attend(ctx context.Context, demo *sim.Demo, pilot demoPilot) {
 	}
 }
 
+func (a *app) operate(demo *sim.Demo, typed string) {
+	for word := range strings.FieldsSeq(strings.ToLower(typed)) {
+		if !demo.Cell.Operate(word) && !a.json {
+			_ = a.show(nil, describeControls) // The demo serves on without a terminal.
+		}
+	}
+}
+
 func (a *app) narrate(entry daemon.Entry, missed uint64) {
 	if missed > 0 {
 		a.note("(%d entries are left out here; `thingward log` has them)", missed)
@@ -204,21 +213,4 @@ func (a *app) narrate(entry daemon.Entry, missed uint64) {
 	if entry.Kind != "read" && entry.Kind != "tick" && entry.Kind != "closed" {
 		_ = a.showEntry(entry) // The demo serves on without a terminal.
 	}
-}
-
-// typedWords reads standard input, whose end is not the demo's. Nothing can
-// interrupt that read, so its goroutine may last as long as the process.
-func (a *app) typedWords(ctx context.Context) <-chan string {
-	typed, scanner := make(chan string), bufio.NewScanner(a.in)
-	scanner.Split(bufio.ScanWords)
-	go func() {
-		for scanner.Scan() {
-			select {
-			case typed <- strings.ToLower(scanner.Text()):
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	return typed
 }

@@ -12,8 +12,11 @@ import (
 // describeCommand makes a command that prints a starter TD for an address.
 func (a *app) describeCommand(name, summary string, describe func(ctx context.Context, address string) ([]byte, error)) *cobra.Command {
 	return &cobra.Command{
-		Use: name + " ADDRESS", Short: summary, Args: cobra.ExactArgs(1),
+		Use: name + " ADDRESS", Short: summary,
 		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usageError("usage: " + command.CommandPath() + " ADDRESS")
+			}
 			a.running = true
 			td, err := describe(command.Context(), args[0])
 			if err == nil {

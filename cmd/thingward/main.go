@@ -49,6 +49,9 @@ type app struct {
 	resident bool
 	// running is false until the command line has been accepted.
 	running bool
+	// onTerminal says that err is one. Only then is there a progress.
+	onTerminal bool
+	progress   *progress
 }
 
 func main() {
@@ -61,10 +64,16 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer) int {
-	a := &app{in: in, out: out, err: errOut}
-	root := a.root()
+	a := &app{in: in, out: out, err: errOut, onTerminal: isTerminal(errOut)}
+	root, endProgress := a.root(), func() {}
 	root.SetArgs(args)
+	root.PersistentPreRun = func(command *cobra.Command, _ []string) {
+		if name := command.Name(); name != "mcp" && name != cobra.ShellCompRequestCmd { // Their output is a program's.
+			endProgress = a.showProgress(command.CommandPath())
+		}
+	}
 	command, err := root.ExecuteContextC(ctx)
+	endProgress()
 	if err == nil {
 		return 0
 	}
@@ -97,6 +106,9 @@ func (a *app) root() *cobra.Command {
 A first argument that ends in .json names the configuration. The default is
 ./thingward.json, then ` + config.SystemPath + `.`,
 	}
+	root.AddCommand(&cobra.Command{Use: "version", Hidden: true, Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+		return a.say("thingward version %s", root.Version)
+	}})
 	root.SetOut(a.out)
 	root.SetErr(a.err)
 	flags := root.PersistentFlags()

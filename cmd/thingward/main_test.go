@@ -74,6 +74,7 @@ func TestCallExitCodesTellTheOutcome(t *testing.T) {
 	serveInProcess(t, daemon.Options{Config: site.Path})
 	const call = "call --as agent rover__beep "
 	expect(t, call+`{"volume":9}`, 3, "refused (limit)")
+	expect(t, call+`{"volume":1} --id=`, 2, "--id is empty")
 	expect(t, call+`{"volume":9} --dry-run`, 3, "FAIL", "would be refused")
 	expect(t, call+`{"volume":1} --dry-run`, 0, "would be allowed")
 	expect(t, `call rover__beep {"volume":1}`, 3, "--as")
@@ -84,7 +85,7 @@ func TestCallExitCodesTellTheOutcome(t *testing.T) {
 	site.Expect()
 	expect(t, call+"-", 0, "confirmed", `"beeped"`)
 	expect(t, "call thingward.json --as agent rover__light 4 --json", 0, `"outcome":"confirmed"`)
-	expect(t, `call --as agent rover__drive {"speed":1} --hold 0.01`, 0)
+	expect(t, `call --as agent rover__drive {"speed":1} --hold 2`, 0)
 	site.Expect(`POST /beep {"volume":2}`, "PUT /light 4", drove, stood)
 	site.Answer("POST /beep", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusConflict) })
 	expect(t, call+"-", 4, "failed")

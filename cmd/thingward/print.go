@@ -16,7 +16,7 @@ import (
 // plain spells out whatever could steer a terminal, break a line or reorder
 // one. It uses JSON's escapes, so JSON stays JSON. All output goes through it.
 func plain(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+	if printable(text) {
 		return text
 	}
 	var safe strings.Builder
@@ -30,6 +30,16 @@ func plain(text string) string {
 	return safe.String()
 }
 
+// printable reports whether text is all printable ASCII.
+func printable[T string | []byte](text T) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
 func line(w io.Writer, format string, args ...any) error {
 	_, err := io.WriteString(w, plain(fmt.Sprintf(format, args...))+"\n")
 	return err
@@ -37,6 +47,17 @@ func line(w io.Writer, format string, args ...any) error {
 
 // say prints a line of the result.
 func (a *app) say(format string, args ...any) error { return line(a.out, format, args...) }
+
+// sayJSON prints one line of JSON, which may be too large to copy without need.
+func (a *app) sayJSON(document []byte) error {
+	if !printable(document) {
+		return a.say("%s", document)
+	}
+	if _, err := a.out.Write(document); err != nil {
+		return err
+	}
+	return a.say("")
+}
 
 // note prints a line beside the result.
 func (a *app) note(format string, args ...any) { _ = line(a.err, format, args...) }

@@ -4,82 +4,139 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-// quietTime is how long a command may take before it shows progress.
+// quietTime is how long a command may be silent before it shows progress.
 const quietTime = 2 * time.Second
 
-// A progress is a line on a terminal, which gives way to all other output.
+// A progress is a line on a terminal, which gives way to all other output. The nil
+// progress shows nothing.
 type progress struct {
 	terminal io.Writer
-	start    time.Time
 
-	mu    sync.Mutex
-	shown string
+	mu sync.Mutex
+	// doing is what takes the time, or "" while the command waits for a person or for news.
+	doing string
+	// share is how far that is, or negative if that is not known.
+	share float64
+	// since is when it began, and spoke when other output last ended.
+	since, spoke time.Time
+	// writers counts the writes under way, which last as long as a pager has the screen.
+	writers int
+	midLine bool
+	shown   string
 }
 
-func (a *app) newProgress() *progress {
-	p := &progress{terminal: a.err, start: time.Now()}
-	a.out, a.err = clearing{p, a.out}, clearing{p, a.err}
-	return p
-}
-
-// showBusy counts the seconds of work that cannot say how far it is. Call done at the end.
-func (a *app) showBusy(doing string, onTerminal bool) (done func()) {
-	if !onTerminal {
+// showProgress counts a command's seconds, if standard error is a terminal.
+func (a *app) showProgress(doing string) (end func()) {
+	if !a.onTerminal {
 		return func() {}
 	}
-	p, finished := a.newProgress(), make(chan struct{})
-	var counting sync.WaitGroup
-	counting.Go(func() {
-		for wait := quietTime; ; wait = time.Second {
+	p := &progress{terminal: a.err, doing: doing, share: -1, since: time.Now(), spoke: time.Now()}
+	a.progress, a.out, a.err = p, clearing{p, a.out}, clearing{p, a.err}
+	finished := make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		for ticks := time.Tick(quietTime / 4); ; {
 			select {
 			case <-finished:
 				return
-			case <-time.After(wait):
-				p.show(fmt.Sprintf("%s: %.0f s", doing, time.Since(p.start).Seconds()))
+			case <-ticks:
+				p.draw()
 			}
 		}
 	})
 	return func() {
 		close(finished)
-		counting.Wait()
-		p.clear()
+		drawing.Wait()
+		p.during("")
 	}
 }
 
-// watchReading returns a function to tell how much of the record has been read. It fails
-// once ctx has ended, so that Ctrl-C ends a long command. Call done at the end.
-func (a *app) watchReading(ctx context.Context, onTerminal bool) (tell func(share float64) error, done func()) {
-	p := a.newProgress()
-	return func(share float64) error {
-		if onTerminal && time.Since(p.start) > quietTime {
-			p.show(fmt.Sprintf("Reading the record: %d%%", int(100*share)))
-		}
-		return ctx.Err()
-	}, p.clear
-}
-
-func (p *progress) show(text string) {
+// during names a stage of the work, until end. With "", nothing is shown meanwhile.
+func (p *progress) during(doing string) (end func()) {
+	if p == nil {
+		return func() {}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	before := p.doing
+	p.doing, p.share, p.since = doing, -1, time.Now()
+	p.showLocked("")
+	return func() { p.during(before) }
+}
+
+// watchReading returns a function to tell how much of the record has been read. It fails
+// once ctx has ended, so that Ctrl-C ends a long command.
+func (p *progress) watchReading(ctx context.Context) (tell func(share float64) error) {
+	return func(share float64) error {
+		if p != nil {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.doing, p.share = "Reading the record", share
+		}
+		return ctx.Err()
+	}
+}
+
+func (p *progress) draw() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.doing == "" || p.writers > 0 || p.midLine || time.Since(p.spoke) < quietTime:
+	case p.share >= 0:
+		p.showLocked(fmt.Sprintf("%s: %d%%", p.doing, int(100*p.share)))
+	case time.Since(p.since) >= quietTime:
+		p.showLocked(fmt.Sprintf("%s: %d s", p.doing, time.Since(p.since)/time.Second))
+	}
+}
+
+func (p *progress) showLocked(text string) {
 	if text != p.shown {
 		p.shown = text
 		fmt.Fprint(p.terminal, "\r\x1b[K", text)
 	}
 }
 
-func (p *progress) clear() { p.show("") }
-
 // clearing takes the progress away before it writes.
 type clearing struct {
-	progress *progress
-	to       io.Writer
+	*progress
+	to io.Writer
 }
 
 func (c clearing) Write(data []byte) (int, error) {
-	c.progress.clear()
+	if len(data) == 0 {
+		return 0, nil
+	}
+	c.mu.Lock()
+	c.showLocked("")
+	c.writers++
+	c.mu.Unlock()
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.writers--
+		c.spoke, c.midLine = time.Now(), data[len(data)-1] != '\n'
+	}()
 	return c.to.Write(data)
+}
+
+func isTerminal(stream any) bool {
+	if wrapped, is := stream.(clearing); is {
+		stream = wrapped.to
+	}
+	file, isFile := stream.(*os.File)
+	if !isFile {
+		return false
+	}
+	raw, err := file.SyscallConn() // Fd would change a pipe's mode.
+	if err == nil {
+		_ = raw.Control(func(fd uintptr) { _, err = unix.IoctlGetTermios(int(fd), unix.TCGETS) })
+	}
+	return err == nil
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -12,26 +14,6 @@ import (
 	"thingward/hil/rig"
 	"thingward/safety/record"
 )
-
-func TestALongQueryShowsProgressOnlyOnATerminal(t *testing.T) {
-	const erase = "\r\x1b[K"
-	for onTerminal, want := range map[bool]string{
-		false: "entry\n",
-		true:  erase + "Reading the record: 50%" + erase + "entry\n" + erase + "Reading the record: 75%" + erase,
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			var screen strings.Builder
-			a := &app{out: &screen, err: &screen}
-			tell, done := a.watchReading(t.Context(), onTerminal)
-			rig.Must(t, tell(0.25))
-			time.Sleep(quietTime + time.Millisecond)
-			rig.Must(t, errors.Join(tell(0.5), tell(0.501), a.say("entry"), tell(0.75)))
-			if done(); screen.String() != want {
-				t.Errorf("got %q, want %q", &screen, want)
-			}
-		})
-	}
-}
 
 func TestAQueryTellsHowFarItIsAndEndsWhenInterrupted(t *testing.T) {
 	options := daemon.Options{State: t.TempDir()}
@@ -43,7 +25,7 @@ func TestAQueryTellsHowFarItIsAndEndsWhenInterrupted(t *testing.T) {
 	rig.Must(t, log.Close())
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	tell, _ := new(app).watchReading(ctx, false)
+	tell := new(app).progress.watchReading(ctx)
 	reached := 0.0
 	options.Progress = func(share float64) error {
 		if reached = share; share >= 0.5 {
@@ -56,15 +38,51 @@ func TestAQueryTellsHowFarItIsAndEndsWhenInterrupted(t *testing.T) {
 	}
 }
 
-func TestLongWorkCountsItsSeconds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var screen strings.Builder
-		a := &app{out: &screen, err: &screen}
-		done := a.showBusy("Checking", true)
-		time.Sleep(3500 * time.Millisecond)
-		done()
-		if want := "\r\x1b[KChecking: 2 s\r\x1b[KChecking: 3 s\r\x1b[K"; screen.String() != want {
-			t.Errorf("got %q, want %q", &screen, want)
+func TestProgressShowsAfterTwoSilentSecondsAndSpoilsNoLine(t *testing.T) {
+	const erase = "\r\x1b[K"
+	pass := func(seconds float64) {
+		time.Sleep(time.Duration(seconds * float64(time.Second)))
+		synctest.Wait()
+	}
+	for name, c := range map[string]struct {
+		work func(*app)
+		want string
+	}{
+		"quick": {func(*app) { pass(1.9) }, ""},
+		"slow":  {func(*app) { pass(3.2) }, erase + "doctor: 2 s" + erase + "doctor: 3 s" + erase},
+		"a share": {func(a *app) {
+			_ = a.progress.watchReading(t.Context())(0.5)
+			pass(3.2)
+			_ = a.say("entry")
+			pass(1)
+		}, erase + "Reading the record: 50%" + erase + "entry\n"},
+		"waiting for a person": {func(a *app) {
+			answered := a.progress.during("")
+			pass(9.1)
+			answered()
+			pass(2.5)
+		}, erase + "doctor: 2 s" + erase},
+		"at a prompt": {func(a *app) { _, _ = io.WriteString(a.err, "alice> "); pass(9) }, "alice> "},
+	} {
+		for _, onTerminal := range []bool{true, false} {
+			synctest.Test(t, func(t *testing.T) {
+				var screen strings.Builder
+				a := &app{out: &screen, err: &screen, onTerminal: onTerminal}
+				end := a.showProgress("doctor")
+				c.work(a)
+				if end(); onTerminal && screen.String() != c.want || !onTerminal && strings.Contains(screen.String(), erase) {
+					t.Errorf("%s, on a terminal %v: got %q", name, onTerminal, &screen)
+				}
+			})
 		}
-	})
+	}
+}
+
+func TestNullDeviceIsNoTerminal(t *testing.T) {
+	null, err := os.Open(os.DevNull)
+	rig.Must(t, err)
+	defer null.Close()
+	if isTerminal(null) {
+		t.Error("it is taken for one")
+	}
 }

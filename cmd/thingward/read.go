@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"maps"
 	"slices"
@@ -19,15 +21,38 @@ func quality(reading client.Reading) string {
 	return words(": ", words(", ", when(!reading.Live, "not live"), when(!reading.Valid, "not valid")), reading.Problem)
 }
 
+// An excerpt is where a value lies in its document, so that a camera frame is not copied.
+type excerpt struct{ start, end int64 }
+
+// UnmarshalJSONFrom implements [json.UnmarshalerFrom].
+func (e *excerpt) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	value, err := decoder.ReadValue()
+	e.start, e.end = decoder.InputOffset()-int64(len(value)), decoder.InputOffset()
+	return err
+}
+
 func (a *app) readCommand() *cobra.Command {
 	command := a.clientCommand("read PROPERTY [JSON]", "Read a property", func(ctx context.Context, c *client.Client, args []string) error {
-		reading, err := c.Read(ctx, args[0], []byte(args[1]))
-		if err != nil {
+		done := a.progress.during("Waiting for the device to report")
+		document, err := c.ReadDocument(ctx, args[0], []byte(args[1]))
+		if done(); err != nil {
+			if problem, ok := errors.AsType[*client.Problem](err); ok && problem.Code == "grant" {
+				a.hintAtTarget(ctx, c, args[0])
+			}
 			return err
 		}
-		err = a.show(reading, func(t *table) { t.row(compact(reading.Value)) })
-		if !a.json {
-			a.note("%s", words(", ", seconds(reading.Age)+" old", quality(reading)))
+		var reading struct {
+			client.Reading
+			Value excerpt `json:"value"`
+		}
+		if err := json.Unmarshal(document, &reading); err != nil {
+			return err
+		}
+		if a.json {
+			err = a.sayJSON(document)
+		} else {
+			err = a.sayJSON(document[reading.Value.start:reading.Value.end])
+			a.note("%s", words(", ", seconds(reading.Age)+" old", quality(reading.Reading)))
 		}
 		return failIf(!reading.Valid, exitError, err)
 	})
@@ -58,6 +83,7 @@ var errEnough = errors.New("enough readings")
 
 // watch follows a source until it is interrupted or deliver returns errEnough.
 func (a *app) watch(ctx context.Context, c *client.Client, source string, deliver func(client.Reading) error) error {
+	defer a.progress.during("")()
 	err := c.Watch(ctx, source, func(reading client.Reading, dropped int) error {
 		if dropped > 0 {
 			a.note("%d readings came too fast, and were dropped.", dropped)
@@ -71,13 +97,18 @@ func (a *app) watch(ctx context.Context, c *client.Client, source string, delive
 }
 
 type affordance struct {
-	Title, Description              string
-	ReadOnly, WriteOnly, Observable bool
+	Title       string `json:"title"`
+	Description string `json:"description"`
+	ReadOnly    bool   `json:"readOnly"`
+	WriteOnly   bool   `json:"writeOnly"`
+	Observable  bool   `json:"observable"`
 }
 
 type description struct {
-	ID, Title                   string
-	Properties, Actions, Events map[string]affordance
+	ID         string                `json:"id"`
+	Properties map[string]affordance `json:"properties"`
+	Actions    map[string]affordance `json:"actions"`
+	Events     map[string]affordance `json:"events"`
 }
 
 func (a *app) thingsCommand() *cobra.Command {
@@ -86,9 +117,11 @@ func (a *app) thingsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var things []description
-		if err := client.Convert(tds, &things); err != nil {
-			return err
+		things := make([]description, len(tds))
+		for i := 0; i < len(tds) && !a.json; i++ {
+			if err := json.Unmarshal(tds[i], &things[i]); err != nil {
+				return err
+			}
 		}
 		return a.show(tds, func(t *table) {
 			t.row("NAME", "USE", "ABOUT")

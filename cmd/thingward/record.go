@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,10 +70,17 @@ func (a *app) readRecord(ctx context.Context, query func(daemon.Options) error) 
 	if err != nil {
 		return err
 	}
-	var done func()
-	options.Progress, done = a.watchReading(ctx, isTerminal(a.err))
-	defer done()
-	return query(options)
+	// A write for each line would take longer than finding it.
+	direct, buffered := a.out, bufio.NewWriterSize(a.out, 64<<10)
+	a.out = buffered
+	defer func() { a.out = direct }()
+	tell := a.progress.watchReading(ctx)
+	options.Progress = func(share float64) error {
+		_ = buffered.Flush() // The next write, or the last flush, reports it.
+		return tell(share)
+	}
+	err = query(options)
+	return cmp.Or(err, buffered.Flush())
 }
 
 func (a *app) logCommand() *cobra.Command {

@@ -68,7 +68,9 @@ func (a *app) serve(ctx context.Context, options daemon.Options) error {
 		}
 	})
 	background.Go(func() { paceCollector(ctx) })
+	served := a.progress.during("")
 	<-ctx.Done()
+	served()
 	options.Logger.Info("shutting down")
 	return d.Close()
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -10,17 +11,22 @@ import (
 	"thingward/daemon/client"
 )
 
+const statusTarget = "thingward__status"
+
 func (a *app) statusCommand() *cobra.Command {
 	return a.clientCommand("status", "Show the daemon, its configuration, links and open calls", func(ctx context.Context, c *client.Client, _ []string) error {
-		reading, err := c.Read(ctx, "thingward__status", nil)
+		if a.json { // A newer daemon's may hold more than our type.
+			status, err := client.ReadAs[json.RawMessage](ctx, c, statusTarget)
+			if err != nil {
+				return err
+			}
+			return a.sayJSON(status)
+		}
+		status, err := client.ReadAs[daemon.Status](ctx, c, statusTarget)
 		if err != nil {
 			return err
 		}
-		var status daemon.Status
-		if err := client.Convert(reading.Value, &status); err != nil {
-			return err
-		}
-		return a.show(reading.Value, func(t *table) {
+		return a.show(status, func(t *table) {
 			describeDaemon(t, &status)
 			describeApprovals(t, &status)
 			describeWork(t, &status)
@@ -49,6 +55,9 @@ func describeDaemon(t *table, s *daemon.Status) {
 	}
 	for _, advice := range s.Config.Advice {
 		t.row("advice", advice)
+	}
+	if more := s.Config.MoreAdvice; more > 0 {
+		t.row("advice", fmt.Sprintf("and %d more: run thingward check", more))
 	}
 	t.row("record", fmt.Sprintf("%d entries in %s", s.Record.Entries, s.State))
 	if s.Record.Fault != "" {

@@ -42,12 +42,11 @@ folder is touched without --real or --fetch.`,
 			options.Patience = time.Duration(timeout * float64(time.Second))
 			ctx := command.Context()
 			if options.Real {
-				signal.Ignore(syscall.SIGTSTP) // Ctrl-Z would freeze the leases while the machine moves on.
+				ignoreSuspend()
 				var release func()
 				ctx, release = signal.NotifyContext(ctx, syscall.SIGHUP)
 				defer release()
 			}
-			defer a.showBusy("Testing", isTerminal(a.err))()
 			return a.test(ctx, options, junit)
 		},
 	}

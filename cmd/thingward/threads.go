@@ -97,6 +97,7 @@ func isThread(run client.Run, name string) bool {
 
 // converse runs one tick for each line that is typed.
 func (s *sitting) converse(ctx context.Context, thread client.Thread, show showing) error {
+	defer s.app.progress.during("")()
 	left := *thread.Ticks
 	for thread.Ticks = new(1); left > 0; left-- {
 		if thread.Text == "" {

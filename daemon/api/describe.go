@@ -1,7 +1,9 @@
 package api
 
 import (
+	"bufio"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -48,11 +50,21 @@ func (s *Server) view(q *request) (safety.ThingView, bool) {
 }
 
 func (s *Server) listThings(q *request) {
-	things := []object{}
-	for _, view := range s.kernel.Policy().View(q.caller) {
-		things = append(things, describe(view, q.thingURL(view.Thing.Name)))
+	// Each TD leaves as it is made: a large fleet's together would double the daemon's memory.
+	q.w.Header()["Content-Type"], q.w.Header()["Cache-Control"] = jsonType, noStore
+	list := bufio.NewWriterSize(paced{q.w}, piece)
+	_ = list.WriteByte('[') // A failure stays, and ends the loop.
+	for i, view := range s.kernel.Policy().View(q.caller) {
+		if i > 0 {
+			_ = list.WriteByte(',')
+		}
+		td, _ := json.Marshal(describe(view, q.thingURL(view.Thing.Name))) // It is made of JSON's own values.
+		if _, err := list.Write(td); err != nil {
+			return
+		}
 	}
-	writeDocument(q.w, http.StatusOK, "application/json", things)
+	_, _ = list.WriteString("]\n")
+	_ = list.Flush()
 }
 
 func (s *Server) describeThing(q *request) {

@@ -102,12 +102,14 @@ func writeDocument(w http.ResponseWriter, status int, mediaType string, document
 	_ = json.NewEncoder(paced{w}).Encode(document) // Only a client that left makes it fail.
 }
 
+// piece is how much of a large reply a client must accept before it counts as stalled.
+const piece = 64 << 10
+
 // paced cuts off a client that stops reading, which would keep a large reply in memory.
 type paced struct{ w http.ResponseWriter }
 
 func (p paced) Write(data []byte) (written int, err error) {
-	const piece = 64 << 10
-	if len(data) <= piece {
+	if len(data) < piece {
 		return p.w.Write(data)
 	}
 	control := http.NewResponseController(p.w)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 
 	"thingward/daemon/api"
@@ -60,26 +59,6 @@ func (c *Client) Call(ctx context.Context, call Call) Result {
 // DryRun says what a call would meet, and sends and spends nothing.
 func (c *Client) DryRun(ctx context.Context, call Call) (safety.Decision, error) {
 	return fetch[safety.Decision](ctx, c, call.request("/dry-run"))
-}
-
-// Read reads a property. variables is a JSON object of URI variables, or empty.
-func (c *Client) Read(ctx context.Context, target string, variables []byte) (Reading, error) {
-	query := url.Values{}
-	if len(variables) > 0 {
-		value, err := wot.ParseJSON(variables)
-		members, isObject := value.(map[string]any)
-		if !isObject {
-			return Reading{}, errors.Join(errors.New("URI variables must be a JSON object"), err)
-		}
-		for name, member := range members {
-			text, isText := member.(string)
-			if !isText {
-				text = string(wot.AppendJSON(nil, member))
-			}
-			query.Set(name, text)
-		}
-	}
-	return fetch[Reading](ctx, c, request{method: http.MethodGet, path: pathOf(target, "properties") + "?" + query.Encode()})
 }
 
 // Convert stores a value that a client was given in a type that fits it.

@@ -30,15 +30,15 @@ function grid(columns) {
     targets.map((target) => [h("code", "", target), ...columns.map((column) => grant(column.may[target]))]));
 }
 
-/** @param {Problem[]} list */
-const problems = (list) => h("ul", "problems", list.slice(0, 50).map(({ file, line, column, message }) =>
-  h("li", "", h("code", "", [file, line, column].filter(Boolean).join(":")), " ", message)), list.length > 50 && h("li", "", "thingward check lists the rest."));
+/** @param {Problem[]} list @param {number} more how many the daemon left out */
+const problems = (list, more = 0) => h("ul", "problems", list.slice(0, 50).map(({ file, line, column, message }) =>
+  h("li", "", h("code", "", [file, line, column].filter(Boolean).join(":")), " ", message)), list.length + more > 50 && h("li", "", "thingward check lists the rest."));
 
 /** @param {NonNullable<State["config"]>} config */
-const configuration = ({ path, digest, since, things, advice, rejected }) => section("Configuration in force",
+const configuration = ({ path, digest, since, things, advice, more_advice: more = 0, rejected }) => section("Configuration in force",
   facts([["File", h("code", "", path)], ["Digest", h("code", "", digest.slice(0, 19))], ["Since", clock(since)], ["Things", String(things)]]),
   rejected && h("div", "rejected", h("h3", "", "The edit of ", clock(rejected.at), " was rejected"), problems(rejected.problems)),
-  advice && h("details", "", h("summary", "", `Advice (${advice.length})`), problems(advice)));
+  advice && h("details", "", h("summary", "", `Advice (${advice.length + more})`), problems(advice, more)));
 
 /** @param {Drop | undefined} drop */
 const dropped = (drop) => (drop ? [clock(drop.at), " ", h("span", "chip", drop.reason), drop.detail] : "–");

@@ -55,7 +55,7 @@ interface State {
   links?: { address: string; up: boolean; problem?: string }[];
   rules?: { name: string; heard: number; fired: number; last_fired?: string; last_drop?: Drop; last_miss?: Drop }[];
   approvals?: { stations?: { name: string; problems?: string[] }[]; stop_buttons?: { name: string; state: string }[] };
-  config?: { path: string; digest: string; since: string; things: number; advice?: Problem[]; rejected?: { at: string; problems: Problem[] } };
+  config?: { path: string; digest: string; since: string; things: number; advice?: Problem[]; more_advice?: number; rejected?: { at: string; problems: Problem[] } };
 }
 
 interface Seat { name: string; role: string; active?: boolean; members?: Seat[] }

@@ -1,0 +1,12 @@
+package main
+
+import "testing"
+
+func TestAMistypedTargetGetsAHint(t *testing.T) {
+	newSite(t)
+	expect(t, "init new", 0)
+	t.Chdir("new")
+	expect(t, "call --as assistant run", 3, `did you mean "fan__run"?`)
+	expect(t, "call --as assistant fan.run", 3, `did you mean "fan__run"?`)
+	expect(t, "read fan__sped", 1, `did you mean "fan__speed"?`)
+}

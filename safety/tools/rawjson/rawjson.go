@@ -4,13 +4,13 @@ package rawjson
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"sync"
-
-	"encoding/json/jsontext"
 )
 
 // Absent reports whether a member was left out, or is null.
@@ -23,10 +23,17 @@ func Unquote(raw []byte) (string, bool) {
 	return string(text), err == nil
 }
 
-// A Field names a member, and a *string or a *[]byte to put it in.
+// A Field names a member, and a *string, a *[]byte or an [*Object] to put it in.
 type Field struct {
 	Name string
 	Into any
+}
+
+// An Object has members of a member picked in the same pass.
+type Object struct {
+	Fields []Field
+	// Problem is set to what [Pick] would say of the member alone, which is no error of the whole.
+	Problem *error
 }
 
 // Pick takes members out of an object, if there is one, by their exact names. A
@@ -35,33 +42,23 @@ func Pick(data []byte, fields ...Field) error {
 	if Absent(data) {
 		return nil
 	}
-	return pickOr(data, fields, func(string, []byte, []byte) error { return nil })
+	return pickOr(data, fields, nil)
 }
 
-// pickOr is Pick that hands each member it does not know to other.
-func pickOr(data []byte, fields []Field, other func(name string, key, value []byte) error) error {
-	var seen uint
-	return eachMember(data, func(name string, key, value []byte) error {
-		i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == name })
-		if i < 0 {
-			return other(name, key, value)
-		}
-		if seen&(1<<i) != 0 {
-			return fmt.Errorf("has %q twice", name)
-		}
-		seen |= 1 << i
-		switch into := fields[i].Into.(type) {
-		case *[]byte:
-			*into = value
-		case *string:
-			text, ok := Unquote(value)
-			if !ok && !Absent(value) {
-				return fmt.Errorf("needs a string for %q", name)
-			}
-			*into = text
-		}
-		return nil
-	})
+// A visitor is given a member that no field names. key and value are untouched parts of the data.
+type visitor func(key, value []byte) error
+
+// pickOr is Pick that hands each member it does not know to other, unless that is nil.
+func pickOr(data []byte, fields []Field, other visitor) error {
+	s := scanners.Get().(*scanner)
+	defer scanners.Put(s)
+	s.data, s.input, s.broken = data, *bytes.NewBuffer(data), nil
+	s.Reset(&s.input, lenient...)
+	problem := s.pick(fields, other)
+	if problem == nil && len(bytes.TrimSpace(data[s.InputOffset():])) > 0 {
+		problem = errNotObject
+	}
+	return cmp.Or(s.broken, problem)
 }
 
 var errNotObject = errors.New("must be one JSON object")
@@ -69,6 +66,9 @@ var errNotObject = errors.New("must be one JSON object")
 type scanner struct {
 	jsontext.Decoder
 	input bytes.Buffer
+	data  []byte
+	// broken is the first error of syntax, after which nothing is read.
+	broken error
 }
 
 var (
@@ -77,41 +77,76 @@ var (
 	lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 )
 
-// eachMember visits an object's members. key and value are untouched parts of data.
-func eachMember(data []byte, visit func(name string, key, value []byte) error) error {
-	s := scanners.Get().(*scanner)
-	defer scanners.Put(s)
-	s.input = *bytes.NewBuffer(data)
-	s.Reset(&s.input, lenient...)
-	next := func() ([]byte, error) {
-		value, err := s.ReadValue()
-		end := int(s.InputOffset())
-		return data[end-len(value) : end : end], err
-	}
-	if token, err := s.ReadToken(); err != nil {
-		return err
-	} else if token.Kind() != '{' {
+// pick reads a value to its end, and returns the first thing that is wrong with it as an object.
+func (s *scanner) pick(fields []Field, other visitor) (problem error) {
+	if s.PeekKind() != '{' {
+		s.next()
 		return errNotObject
 	}
-	for s.PeekKind() != '}' {
-		key, err := next()
-		if err != nil {
-			return err
+	_, s.broken = s.ReadToken()
+	var seen uint
+	for s.broken == nil && s.PeekKind() != '}' {
+		key := s.next()
+		i := indexOf(fields, key)
+		if i >= 0 && seen&(1<<i) == 0 {
+			seen |= 1 << i
+			problem = cmp.Or(problem, s.store(key, fields[i].Into))
+			continue
 		}
-		value, err := next()
-		if err != nil {
-			return err
-		}
-		name, _ := Unquote(key)
-		if err := visit(name, key, value); err != nil {
-			return err
+		switch value := s.next(); {
+		case problem != nil:
+		case i >= 0:
+			problem = fmt.Errorf("has %.100s twice", key)
+		case other != nil:
+			problem = other(key, value)
 		}
 	}
-	if _, err := s.ReadToken(); err != nil {
-		return err
+	if s.broken == nil {
+		_, s.broken = s.ReadToken()
 	}
-	if len(bytes.TrimSpace(data[s.InputOffset():])) > 0 {
-		return errNotObject
+	return problem
+}
+
+// next returns a name or a value, or nil once the syntax is broken.
+func (s *scanner) next() []byte {
+	if s.broken != nil {
+		return nil
+	}
+	var value []byte
+	if value, s.broken = s.ReadValue(); s.broken != nil {
+		return nil
+	}
+	end := int(s.InputOffset())
+	return s.data[end-len(value) : end : end]
+}
+
+func indexOf(fields []Field, key []byte) int {
+	if key == nil {
+		return -1
+	}
+	name := key[1 : len(key)-1]
+	if bytes.IndexByte(name, '\\') >= 0 {
+		name, _ = jsontext.AppendUnquote(nil, key) // One that is not valid matches no field.
+	}
+	return slices.IndexFunc(fields, func(f Field) bool { return f.Name == string(name) })
+}
+
+func (s *scanner) store(key []byte, into any) error {
+	switch into := into.(type) {
+	case *Object:
+		if s.PeekKind() == 'n' {
+			s.next()
+		} else {
+			*into.Problem = s.pick(into.Fields, nil)
+		}
+	case *[]byte:
+		*into = s.next()
+	case *string:
+		value := s.next()
+		var ok bool
+		if *into, ok = Unquote(value); !ok && !Absent(value) {
+			return fmt.Errorf("needs a string for %s", key)
+		}
 	}
 	return nil
 }
@@ -130,8 +165,9 @@ func TakeOut(arguments []byte, othersAllowed bool, fields ...Field) ([]byte, err
 		return nil, nil
 	}
 	rest := append(make([]byte, 0, len(arguments)), '{')
-	err := pickOr(arguments, fields, func(name string, key, value []byte) error {
+	err := pickOr(arguments, fields, func(key, value []byte) error {
 		if !othersAllowed {
+			name, _ := Unquote(key)
 			return fmt.Errorf("has %.100q, which this tool does not take", name)
 		}
 		rest = AppendMember(rest, string(key), value)

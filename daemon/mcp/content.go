@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"encoding/json/jsontext"
+
 	"thingward/safety"
 	"thingward/safety/tools"
 	"thingward/safety/tools/rawjson"
@@ -11,8 +13,9 @@ import (
 // that show a model only one of them.
 func toolResult(summary object, images tools.Gallery, isError bool) []byte {
 	structured := wot.AppendJSON(make([]byte, 0, 128), summary)
-	b := append(make([]byte, 0, 3*len(structured)+96), `{"content":[{"type":"text","text":`...)
-	b = append(wot.AppendJSON(b, string(structured)), '}')
+	b := append(make([]byte, 0, 2*len(structured)+len(structured)/4+96), `{"content":[{"type":"text","text":`...)
+	b, _ = jsontext.AppendQuote(b, structured) // What we encoded is sound UTF-8.
+	b = append(b, '}')
 	for _, image := range images {
 		b = wot.AppendJSON(append(b, ','), object{"type": "image", "mimeType": image.MediaType, "data": image.Data})
 	}

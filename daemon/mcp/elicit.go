@@ -46,11 +46,6 @@ func (s *Server) Elicit(desk *approvals.Desk, ownerOf func(client string) string
 	s.dialogs = &dialogs{desk: desk, ownerOf: ownerOf, shown: map[string]dialog{}, parked: map[string]*parkedCall{}}
 }
 
-func (r *request) noteCapabilities() {
-	var capabilities []byte
-	r.hasForms.Store(rawjson.Pick(r.params, rawjson.Field{Name: "capabilities", Into: &capabilities}) == nil && showsForms(capabilities))
-}
-
 func showsForms(capabilities []byte) bool {
 	var elicitation, form, url []byte
 	if rawjson.Pick(capabilities, rawjson.Field{Name: "elicitation", Into: &elicitation}) != nil || rawjson.Pick(elicitation, rawjson.Field{Name: "form", Into: &form}, rawjson.Field{Name: "url", Into: &url}) != nil {

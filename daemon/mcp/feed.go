@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"thingward/safety"
+	"thingward/wot/chans"
 )
 
 const (
@@ -92,7 +93,7 @@ func (f *feed) post(notice string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.pending[notice] = true
-	signal(f.ready)
+	chans.Signal(f.ready)
 }
 
 // keep makes watch the feed's subscription to uri. Nil means none.
@@ -130,7 +131,7 @@ func (f *feed) deliver(ctx context.Context, send func([]byte)) {
 			for _, notice := range notices {
 				send([]byte(notice))
 			}
-			pause(ctx, noticeGap)
+			chans.Sleep(ctx, noticeGap)
 		}
 	}
 }

@@ -100,11 +100,12 @@ func (x *exchange) readMessage(caller string) bool {
 		x.reject(http.StatusRequestEntityTooLarge, x.server.refuseTooLong(caller))
 		return false
 	}
-	problem := errorf(codeParse, "the message was cut short")
-	if err == nil {
-		x.message, problem = parseMessage(body)
+	if err != nil {
+		x.reject(http.StatusBadRequest, errorf(codeParse, "the message was cut short"))
+		return false
 	}
-	if problem != nil {
+	var problem *rpcError
+	if x.message, problem = parseMessage(body); problem != nil {
 		x.reject(http.StatusBadRequest, problem)
 	}
 	return problem == nil

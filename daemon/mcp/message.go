@@ -2,12 +2,12 @@ package mcp
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 
-	"encoding/json/jsontext"
-
+	"thingward/safety"
 	"thingward/safety/tools/rawjson"
 	"thingward/wot"
 )
@@ -22,10 +22,11 @@ const (
 	codeNoMethod        = -32601
 	codeInvalidParams   = -32602
 	codeInternal        = -32603
-	codeBusy            = -32000
 	codeNoResource      = -32002
 	codeHeaderMismatch  = -32020
 	codeUnknownRevision = -32022
+	// Our own. It lies outside the reserved range, where clients read -32000 as a closed connection.
+	codeBusy = 429
 )
 
 // object is a JSON object, in the form that wot.AppendJSON takes.
@@ -47,11 +48,13 @@ func errorf(code int, format string, args ...any) *rpcError {
 type message struct {
 	id     []byte
 	method string // empty in a response
-	params []byte
 	result []byte // of a response to requestID
 
-	name, uri, cursor, requestedRevision string
-	arguments, requestID, notifications  []byte
+	name, uri, cursor                   string
+	arguments, requestID, notifications []byte
+	// From the handshake.
+	requestedRevision   string
+	sessionCapabilities []byte
 	// From the retry of a call that needed input.
 	requestState   string
 	inputResponses []byte
@@ -65,12 +68,27 @@ type message struct {
 func parseMessage(data []byte) (*message, *rpcError) {
 	m := &message{}
 	var version string
-	var meta, result, failure []byte
-	err := rawjson.Pick(bytes.TrimPrefix(data, []byte("\ufeff")), rawjson.Field{Name: "jsonrpc", Into: &version}, rawjson.Field{Name: "id", Into: &m.id}, rawjson.Field{Name: "method", Into: &m.method},
-		rawjson.Field{Name: "params", Into: &m.params}, rawjson.Field{Name: "result", Into: &result}, rawjson.Field{Name: "error", Into: &failure})
-	var syntax *jsontext.SyntacticError
+	var result, failure []byte
+	var inParams, inMeta error
+	meta := rawjson.Object{Problem: &inMeta, Fields: []rawjson.Field{
+		{Name: "progressToken", Into: &m.progressToken}, {Name: metaCorrelation, Into: &m.correlation},
+		{Name: metaRevision, Into: &m.revision}, {Name: metaCapabilities, Into: &m.capabilities},
+		{Name: "traceparent", Into: &m.traceparent},
+	}}
+	params := rawjson.Object{Problem: &inParams, Fields: []rawjson.Field{
+		{Name: "name", Into: &m.name}, {Name: "arguments", Into: &m.arguments}, {Name: "_meta", Into: &meta},
+		{Name: "uri", Into: &m.uri}, {Name: "cursor", Into: &m.cursor},
+		{Name: "protocolVersion", Into: &m.requestedRevision}, {Name: "capabilities", Into: &m.sessionCapabilities},
+		{Name: "requestId", Into: &m.requestID}, {Name: "notifications", Into: &m.notifications},
+		{Name: "requestState", Into: &m.requestState}, {Name: "inputResponses", Into: &m.inputResponses},
+	}}
+	err := rawjson.Pick(bytes.TrimPrefix(data, []byte("\ufeff")), []rawjson.Field{
+		{Name: "jsonrpc", Into: &version}, {Name: "id", Into: &m.id}, {Name: "method", Into: &m.method},
+		{Name: "params", Into: &params}, {Name: "result", Into: &result}, {Name: "error", Into: &failure},
+	}...)
+	_, syntax := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
-	case errors.As(err, &syntax), errors.Is(err, io.EOF):
+	case syntax, errors.Is(err, io.EOF):
 		return &message{}, errorf(codeParse, "the message is not JSON: %v", err)
 	case err != nil:
 		return &message{}, errorf(codeInvalidRequest, "the message %v", err)
@@ -80,17 +98,10 @@ func parseMessage(data []byte) (*message, *rpcError) {
 		return &message{}, errorf(codeInvalidRequest, "id must be a number or a string of at most %d bytes", maxID)
 	case version != "2.0" || m.method == "":
 		return m, errorf(codeInvalidRequest, `a request needs "jsonrpc": "2.0" and a method`)
-	}
-	if err := rawjson.Pick(m.params, rawjson.Field{Name: "name", Into: &m.name}, rawjson.Field{Name: "arguments", Into: &m.arguments}, rawjson.Field{Name: "_meta", Into: &meta},
-		rawjson.Field{Name: "uri", Into: &m.uri}, rawjson.Field{Name: "cursor", Into: &m.cursor}, rawjson.Field{Name: "protocolVersion", Into: &m.requestedRevision},
-		rawjson.Field{Name: "requestId", Into: &m.requestID}, rawjson.Field{Name: "notifications", Into: &m.notifications},
-		rawjson.Field{Name: "requestState", Into: &m.requestState}, rawjson.Field{Name: "inputResponses", Into: &m.inputResponses}); err != nil {
-		return m, errorf(codeInvalidParams, "params %v", err)
-	}
-	if err := rawjson.Pick(meta, rawjson.Field{Name: "progressToken", Into: &m.progressToken}, rawjson.Field{Name: metaCorrelation, Into: &m.correlation},
-		rawjson.Field{Name: metaRevision, Into: &m.revision}, rawjson.Field{Name: metaCapabilities, Into: &m.capabilities},
-		rawjson.Field{Name: "traceparent", Into: &m.traceparent}); err != nil {
-		return m, errorf(codeInvalidParams, "_meta %v", err)
+	case inParams != nil:
+		return m, errorf(codeInvalidParams, "params %v", inParams)
+	case inMeta != nil:
+		return m, errorf(codeInvalidParams, "_meta %v", inMeta)
 	}
 	if !isID(m.progressToken) {
 		m.progressToken = nil
@@ -103,6 +114,31 @@ const maxID = 256
 func isID(raw []byte) bool {
 	kind := jsontext.Value(raw).Kind()
 	return len(raw) <= maxID && (kind == '0' || kind == '"' && jsontext.Value(raw).IsValid())
+}
+
+func (s *Server) refuseTooLong(caller string) *rpcError {
+	err := errorf(codeInvalidRequest, "the message is longer than %d bytes; nothing was done", maxMessage)
+	s.kernel.Refuse(safety.Call{Caller: caller, Via: via}, safety.CodeInput, err.message)
+	return err
+}
+
+// tailLength is how much of the end of a message that is too long is searched for its id.
+const tailLength = 2 * maxID
+
+// idAtEitherEnd finds the id of a message that is too long to parse, or returns nil. Given
+// an error with no id, the TypeScript SDK goes on waiting, and the Go SDK hangs up.
+func idAtEitherEnd(data []byte) (id []byte) {
+	field := rawjson.Field{Name: "id", Into: &id}
+	_ = rawjson.Pick(data[:maxMessage], field) // It picks as far as it gets.
+	tail := data[len(data)-tailLength:]
+	// Only the message's own members are followed by a single brace.
+	if at := bytes.LastIndex(tail, []byte(`"id"`)); id == nil && at >= 0 && rawjson.Pick(append([]byte("{"), tail[at:]...), field) != nil {
+		return nil
+	}
+	if !isID(id) {
+		return nil
+	}
+	return id
 }
 
 // idKey gives all spellings of a string id one form.
@@ -127,15 +163,17 @@ func response(id, result []byte) []byte {
 	return append(rawjson.AppendMember(append(b, id...), `"result"`, result), '}')
 }
 
+// response leaves out an id that is unknown: unlike JSON-RPC, MCP allows no null there.
 func (e *rpcError) response(id []byte) []byte {
-	if id == nil {
-		id = []byte("null")
-	}
 	body := object{"code": float64(e.code), "message": e.message}
 	if e.data != nil {
 		body["data"] = e.data
 	}
-	return with(encode(object{"jsonrpc": "2.0", "error": body}), `"id"`, id)
+	encoded := encode(object{"jsonrpc": "2.0", "error": body})
+	if id == nil {
+		return encoded
+	}
+	return with(encoded, `"id"`, id)
 }
 
 func notification(method string, params []byte) []byte {

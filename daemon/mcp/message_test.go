@@ -2,10 +2,12 @@ package mcp
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 )
 
 func FuzzParseMessage(f *testing.F) {
@@ -28,6 +30,33 @@ func FuzzParseMessage(f *testing.F) {
 			t.Fatalf("answered %q", answer)
 		}
 	})
+}
+
+func TestCancelledRequestGetsNoMoreProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for range 20 { // A select chooses by chance.
+			ctx, cancel := context.WithCancel(t.Context())
+			sent := 0
+			p := (&request{message: &message{}, ctx: ctx, notify: func([]byte) { sent++ }}).reportProgress("")
+			p.say("first")
+			synctest.Wait()
+			p.say("second")
+			cancel()
+			if p.stop(); sent != 1 {
+				t.Fatalf("sent %d notifications", sent)
+			}
+		}
+	})
+}
+
+func BenchmarkParseMessage(b *testing.B) {
+	line := []byte(`{"jsonrpc":"2.0","id":12345,"method":"tools/call","params":{"name":"arm__move_to","arguments":{"seq":12345,"x":0.4,"y":0.1,"z":0.3}}}`)
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, err := parseMessage(line); err != nil {
+			b.Fatal(err.message)
+		}
+	}
 }
 
 func TestLongListComesInPages(t *testing.T) {

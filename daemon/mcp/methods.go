@@ -45,7 +45,10 @@ var (
 	emptyResult  = []byte("{}")
 )
 
-func (m *message) sessionless() bool { return m.revision >= sessionlessRevision }
+// sessionless is true of an unknown revision too, since only those name theirs in _meta.
+func (m *message) sessionless() bool {
+	return m.revision >= sessionlessRevision || m.revision != "" && checkRevision(m.revision) != nil
+}
 
 func (m *message) calls(tool string) bool { return m.method == methodCall && m.name == tool }
 
@@ -61,11 +64,11 @@ func checkRevision(revision string) *rpcError {
 
 // answer serves a request, and returns the response and any error in it.
 func (r *request) answer() ([]byte, *rpcError) {
-	serve := r.serveInSession
+	serve := (*request).serveInSession
 	if r.sessionless() {
-		serve = r.serveAlone
+		serve = (*request).serveAlone
 	}
-	result, err := serve()
+	result, err := serve(r)
 	if err != nil {
 		return err.response(r.id), err
 	}
@@ -80,7 +83,7 @@ func (r *request) serveInSession() ([]byte, *rpcError) {
 			revision = handshakeRevision
 		}
 		r.feed.followLists(true, true)
-		r.noteCapabilities()
+		r.hasForms.Store(showsForms(r.sessionCapabilities))
 		return encode(object{
 			"protocolVersion": revision, "capabilities": capabilities, "serverInfo": r.server.info, "instructions": instructions,
 		}), nil

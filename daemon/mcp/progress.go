@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"thingward/wot/chans"
 )
 
 // Progress is sent this often, so that a client's timeout does not end a long wait.
@@ -31,13 +33,15 @@ func (r *request) reportProgress(message string) *progress {
 		for count := 1.0; ; count++ {
 			select {
 			case <-ctx.Done():
-				return
 			case <-p.news:
 			case <-time.After(progressEvery - progressGap):
 			}
+			if ctx.Err() != nil { // Even with news: a cancelled request gets no further message.
+				return
+			}
 			params := encode(object{"progress": count, "message": *p.message.Load()})
 			r.notify(notification("notifications/progress", with(params, `"progressToken"`, r.progressToken)))
-			pause(ctx, progressGap)
+			chans.Sleep(ctx, progressGap)
 		}
 	}()
 	return p
@@ -46,19 +50,5 @@ func (r *request) reportProgress(message string) *progress {
 // say changes the message. It never waits for the client.
 func (p *progress) say(message string) {
 	p.message.Store(&message)
-	signal(p.news)
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
+	chans.Signal(p.news)
 }

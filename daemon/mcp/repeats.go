@@ -6,12 +6,13 @@ import (
 	"sync"
 
 	"thingward/safety"
+	"thingward/safety/tools"
 )
 
 // How far back a session recognises a repeated request id.
 const (
 	keptResults = 128
-	keptOutput  = 16 << 10 // bytes, of each
+	keptAnswer  = 48 << 10 // bytes, of each, in which the output stands twice
 	keptIDs     = 16384    // at least, and at most twice that
 )
 
@@ -33,28 +34,27 @@ type firstCall struct {
 
 var seed = maphash.MakeSeed()
 
-// once calls act, unless the request is a repeat. A sessionless revision lets a
+// invokeOnce makes the call, unless the request is a repeat. A sessionless revision lets a
 // client reuse an id that has been answered, so there only a running one counts.
-func (p *repeats) once(r *request, act func() safety.Result) safety.Result {
+func (r *request) invokeOnce(t *tools.Tool) []byte {
 	key := idKey(r.id)
 	mine := &firstCall{params: maphash.String(seed, r.name) ^ maphash.Bytes(seed, r.arguments)*31, done: make(chan struct{})}
-	first := p.claim(key, mine)
-	switch {
+	switch first := r.repeats.claim(key, mine); {
 	case first == nil:
-		return r.refuse(safety.CodeInput, "this request id was used before, and its outcome is no longer kept; nothing was done now")
-	case first == mine:
-		mine.result = act()
-		result := mine.result
-		if result.Output != nil && len(encode(result.Output)) > keptOutput {
-			mine.result.Output, mine.result.Detail = nil, "the output was too large to keep for a repeat"
-		}
-		close(mine.done)
-		p.release(key, !r.sessionless())
-		return result
+		return callResult(t, r.refuse(safety.CodeInput, "this request id was used before, and its outcome is no longer kept; nothing was done now"))
 	case first.params != mine.params:
-		return r.refuse(safety.CodeInput, "this request id was already used for a different call; give each request a new id")
+		return callResult(t, r.refuse(safety.CodeInput, "this request id was already used for a different call; give each request a new id"))
+	case first != mine:
+		return callResult(t, first.await(r.ctx))
 	}
-	return first.await(r.ctx)
+	mine.result = r.invoke(t)
+	answer := callResult(t, mine.result)
+	if len(answer) > keptAnswer && mine.result.Output != nil {
+		mine.result.Output, mine.result.Detail = nil, "the output was too large to keep for a repeat"
+	}
+	close(mine.done)
+	r.repeats.release(key, !r.sessionless())
+	return answer
 }
 
 func (f *firstCall) await(ctx context.Context) safety.Result {
@@ -95,11 +95,12 @@ func (p *repeats) release(key string, remember bool) {
 		return
 	}
 	if p.ended == nil {
-		p.ended = make([]string, keptResults)
+		p.ended, p.newer, p.older = make([]string, keptResults), map[uint64]struct{}{}, map[uint64]struct{}{}
 	}
 	if oldest := p.ended[p.next]; oldest != "" {
-		if p.newer == nil || len(p.newer) == keptIDs {
-			p.older, p.newer = p.newer, map[uint64]struct{}{}
+		if len(p.newer) == keptIDs {
+			p.older, p.newer = p.newer, p.older
+			clear(p.newer)
 		}
 		p.newer[maphash.String(seed, oldest)] = struct{}{}
 		delete(p.calls, oldest)

@@ -44,6 +44,7 @@ type Server struct {
 type caller struct {
 	name     string
 	requests atomic.Int32 // being served now
+	unread   atomic.Int64 // bytes in its outboxes
 
 	// Guarded by Server.mu.
 	sessions map[string]*session // over HTTP
@@ -93,10 +94,16 @@ func (s *Server) catalogOf(c *caller) *catalog {
 func (s *Server) Reloaded() {
 	var feeds []*feed
 	s.mu.Lock()
-	for _, c := range s.callers {
+	callers := slices.Collect(maps.Values(s.callers))
+	for _, c := range callers {
 		feeds = slices.AppendSeq(feeds, maps.Keys(c.feeds))
 	}
 	s.mu.Unlock()
+	for _, c := range callers { // Or each that has gone away would keep a whole old policy in memory.
+		c.building.Lock()
+		c.catalog = nil
+		c.building.Unlock()
+	}
 	for _, f := range feeds {
 		f.compare()
 	}

@@ -99,7 +99,7 @@ func (s *session) receive(m *message) {
 	if m.method == "" {
 		s.receiveResponse(m)
 	}
-	if m.method != "notifications/cancelled" {
+	if m.method != "notifications/cancelled" || m.requestID == nil {
 		return
 	}
 	key := idKey(m.requestID)

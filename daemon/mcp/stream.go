@@ -8,45 +8,40 @@ import (
 	"errors"
 	"io"
 	"net"
-	"runtime"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"thingward/safety"
 	"thingward/safety/tools"
 )
 
 const (
-	maxUnread = 64 << 20        // bytes of answers that a client may leave unread
-	lastWords = 2 * time.Second // how long it has to read them once the stream is ending
-	// These bound what a quiet stream keeps for its next requests.
+	// lastWords is how long a client has to read its answers once the stream is ending.
+	lastWords = 2 * time.Second
+	// maxIdleWorkers bounds what a quiet stream keeps for its next requests.
 	maxIdleWorkers = 16
-	maxSpareBuffer = 64 << 10
 )
 
-var (
-	errClosed  = errors.New("the MCP server has closed")
-	errUnread  = errors.New("the MCP client has stopped reading its answers")
-	errTooLong = errors.New("too long")
-)
+var errClosed = errors.New("the MCP server has closed")
 
 // A stream is a session on a connection that carries a message a line.
+//
+// Its workers take turns to read, and each serves the request that it read. So requests
+// begin in order, one that waits holds up no other, and quick ones follow each other on
+// one goroutine. Workers are kept, since growing a stack costs as much as checking a call.
 type stream struct {
 	*session
-	conn     io.ReadWriteCloser
-	requests sync.WaitGroup // counts the workers
-	// next hands a request to an idle worker, and begun says that one has taken it up.
-	next  chan *request
-	begun chan struct{}
-	idle  atomic.Int32
-	ended bool // guarded by session.mu
+	lines             *bufio.Reader // belongs to the worker whose turn it is
+	outbox            outbox
+	workers, requests sync.WaitGroup
 
-	// Answers wait in out, so that a client that does not read them can still stop.
-	outMu   sync.Mutex
-	out     []byte
-	ready   chan struct{}
-	failure error
+	// Guarded by session.mu.
+	turn     sync.Cond
+	reading  bool // a worker has the turn
+	summoned bool // one is on its way to take it
+	idle     int
+	ended    bool
+	failure  error
 }
 
 // ServeStream serves caller on conn until the client leaves, ctx ends or the server
@@ -58,93 +53,143 @@ func (s *Server) ServeStream(ctx context.Context, caller string, conn io.ReadWri
 		return errors.Join(errClosed, conn.Close())
 	}
 	defer s.serving.Done()
-	st := &stream{session: s.newSession(ctx, c), conn: conn, ready: make(chan struct{}, 1)}
-	st.next, st.begun = make(chan *request), make(chan struct{}, 1)
-	st.connection, st.feed = "mcp-"+rand.Text()[:12], s.newFeed(c, nil)
+	st := &stream{session: s.newSession(ctx, c), lines: bufio.NewReader(conn), outbox: outbox{caller: c, ready: make(chan struct{}, 1)}}
+	st.connection, st.feed, st.turn.L = "mcp-"+rand.Text()[:12], s.newFeed(c, nil), &st.mu
 	defer context.AfterFunc(s.ctx, st.end)()
 
-	read, written, answered := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	go func() { defer close(read); st.fail(st.read()) }()
-	go func() { defer close(written); st.write(answered) }()
+	written, answered := make(chan struct{}), make(chan struct{})
+	st.workers.Go(st.work)
+	go func() { defer close(written); st.fail(st.outbox.writeTo(conn, answered)) }()
 	st.feed.deliver(st.ctx, st.send)
 
-	s.kernel.Leave(caller, st.connection)
-	st.mu.Lock() // No request starts after this.
-	st.ended = true
-	st.mu.Unlock()
-	st.requests.Wait()
-	s.kernel.Leave(caller, st.connection) // For a call that was on its way in.
-	st.feed.close()
+	st.leave()
 	close(answered)
 	select {
 	case <-written:
 	case <-time.After(lastWords):
 	}
 	_ = conn.Close() // The other end may have closed it first.
-	<-read
+	st.workers.Wait()
 	<-written
+	st.outbox.discard()
 	if st.failure != nil {
 		s.log.Info("an MCP connection broke", "caller", caller, "error", st.failure)
 	}
 	return st.failure
 }
 
+// leave stops what the client has open, and waits for its requests.
+func (st *stream) leave() {
+	kernel := st.server.kernel
+	kernel.Leave(st.caller.name, st.connection)
+	st.mu.Lock()
+	st.ended = true // No request starts after this.
+	st.turn.Broadcast()
+	st.mu.Unlock()
+	st.requests.Wait()
+	kernel.Leave(st.caller.name, st.connection) // For a call that was on its way in.
+	st.feed.close()
+}
+
 // fail ends the stream. Only an error that is the reason for that is kept.
 func (st *stream) fail(err error) {
-	st.outMu.Lock()
-	defer st.outMu.Unlock()
+	st.mu.Lock()
+	defer st.mu.Unlock()
 	if st.ctx.Err() == nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
 		st.failure = err
 	}
 	st.end()
 }
 
-func (st *stream) read() error {
-	reader := bufio.NewReader(st.conn)
+// work is the life of a worker that has been summoned.
+func (st *stream) work() {
+	for summoned := true; st.takeTurn(summoned); summoned = false {
+		r := st.nextRequest()
+		if r == nil {
+			return
+		}
+		st.passTurn()
+		st.serve(r)
+	}
+}
+
+// takeTurn waits until nobody else reads. It reports false if the worker is not needed.
+func (st *stream) takeTurn(summoned bool) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.summoned = st.summoned && !summoned
+	for st.reading {
+		if st.ended || st.idle == maxIdleWorkers {
+			return false
+		}
+		st.idle++
+		st.turn.Wait()
+		st.idle--
+		st.summoned = false
+	}
+	st.reading = true
+	return true
+}
+
+// passTurn sees to it that the stream is read, however long this worker is away.
+func (st *stream) passTurn() {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.reading = false
+	if st.summoned {
+		return
+	}
+	if st.summoned = true; st.idle > 0 {
+		st.turn.Signal()
+	} else {
+		st.workers.Go(st.work)
+	}
+}
+
+// nextRequest returns nil once the stream has ended.
+func (st *stream) nextRequest() *request {
 	for st.ctx.Err() == nil {
-		line, err := readLine(reader)
-		if errors.Is(err, errTooLong) {
-			st.send(st.server.refuseTooLong(st.caller.name).response(nil))
-			continue
-		}
-		if line = bytes.TrimSpace(line); len(line) > 0 {
-			st.dispatch(line)
-		}
+		line, err := readLine(st.lines)
+		r := st.accept(line)
 		if err != nil {
-			return err
+			st.fail(err)
+		}
+		if r != nil && r.calls(tools.Stop) && st.caller.requests.Load() > 3*maxRequests {
+			st.serve(r) // Hundreds of stops are under way, so what follows can wait for this one.
+		} else if r != nil {
+			return r
 		}
 	}
 	return nil
 }
 
-// readLine returns a new slice, or skips a line that is longer than maxMessage.
+// readLine returns a new slice. Of a line that is longer than maxMessage, it leaves
+// out what lies between that and the tail.
 func readLine(reader *bufio.Reader) (line []byte, err error) {
 	for {
 		part, err := reader.ReadSlice('\n')
-		if len(line) <= maxMessage {
-			line = append(line, part...)
+		if line = append(line, part...); len(line) > maxMessage+tailLength {
+			line = slices.Delete(line, maxMessage, len(line)-tailLength)
 		}
-		switch {
-		case errors.Is(err, bufio.ErrBufferFull):
-		case err == nil && len(line) > maxMessage:
-			return nil, errTooLong
-		default:
+		if !errors.Is(err, bufio.ErrBufferFull) {
 			return line, err
 		}
 	}
 }
 
-func (s *Server) refuseTooLong(caller string) *rpcError {
-	err := errorf(codeInvalidRequest, "the message is longer than %d bytes; nothing was done", maxMessage)
-	s.kernel.Refuse(safety.Call{Caller: caller, Via: via}, safety.CodeInput, err.message)
-	return err
-}
-
-func (st *stream) dispatch(line []byte) {
+// accept returns the request that a line holds, which must be served. It deals with any other line itself.
+func (st *stream) accept(line []byte) *request {
+	if len(line) > maxMessage {
+		st.send(st.server.refuseTooLong(st.caller.name).response(idAtEitherEnd(line)))
+		return nil
+	}
+	if line = bytes.TrimSpace(line); len(line) == 0 {
+		return nil
+	}
 	m, err := parseMessage(line)
 	if err == nil && m.id == nil {
 		st.receive(m)
-		return
+		return nil
 	}
 	var r *request
 	if err == nil {
@@ -154,56 +199,26 @@ func (st *stream) dispatch(line []byte) {
 		if m.id != nil || m.method == "" {
 			st.send(err.response(m.id))
 		}
-		return
+		return nil
 	}
-	st.start(r)
-}
-
-// start serves a request beside those that are running.
-func (st *stream) start(r *request) {
-	st.mu.Lock()
-	if st.ended {
-		st.mu.Unlock()
+	if !st.begin() {
 		r.finish()
-		return
+		return nil
 	}
-	st.requests.Add(1)
-	st.mu.Unlock()
-	if r.calls(tools.Stop) && st.caller.requests.Load() > 3*maxRequests {
-		st.serve(r) // Hundreds of stops are under way, so what follows can wait for this one.
-		st.requests.Done()
-		return
-	}
-	select {
-	case st.next <- r:
-		st.requests.Done() // That worker is counted already.
-	default:
-		go st.work(r)
-	}
-	<-st.begun // Go would otherwise run the later of two requests first.
+	return r
 }
 
-// work serves r, and then further requests, since growing a new goroutine's stack
-// costs as much as checking a call.
-func (st *stream) work(r *request) {
-	defer st.requests.Done()
-	for {
-		st.begun <- struct{}{}
-		st.serve(r)
-		if st.idle.Add(1) > maxIdleWorkers {
-			st.idle.Add(-1)
-			return
-		}
-		select {
-		case r = <-st.next:
-			st.idle.Add(-1)
-		case <-st.ctx.Done():
-			return
-		}
+func (st *stream) begin() bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if !st.ended {
+		st.requests.Add(1)
 	}
+	return !st.ended
 }
 
 func (st *stream) serve(r *request) {
+	defer st.requests.Done()
 	answer, _ := r.answer()
 	cancelled := errors.Is(context.Cause(r.ctx), errCancelled)
 	r.finish()
@@ -212,47 +227,9 @@ func (st *stream) serve(r *request) {
 	}
 }
 
-// send queues a message, and never waits.
+// send queues a message, and never waits. A stream needs no keep-alive, so nil is nothing.
 func (st *stream) send(message []byte) {
-	if message == nil {
-		return
-	}
-	st.outMu.Lock()
-	full := len(st.out) > maxUnread
-	if !full {
-		st.out = append(append(st.out, message...), '\n')
-	}
-	st.outMu.Unlock()
-	if signal(st.ready); full {
+	if message != nil && !st.outbox.add(message) {
 		st.fail(errUnread)
-	}
-}
-
-// write sends what is queued, for the last time once answered is closed.
-func (st *stream) write(answered <-chan struct{}) {
-	var spare []byte
-	for last := false; !last; {
-		select {
-		case <-st.ready:
-		case <-answered:
-			last = true
-		}
-		if st.caller.requests.Load() > 0 {
-			runtime.Gosched() // Answers that are nearly ready then share this write.
-		}
-		st.outMu.Lock()
-		out := st.out
-		st.out = spare
-		st.outMu.Unlock()
-		if spare = out[:0]; cap(spare) > maxSpareBuffer {
-			spare = nil
-		}
-		if len(out) == 0 {
-			continue
-		}
-		if _, err := st.conn.Write(out); err != nil {
-			st.fail(err)
-			return
-		}
 	}
 }

@@ -53,7 +53,7 @@ func (r *request) callTool() ([]byte, *rpcError) {
 	case t.Verb == tools.Status || t.Verb == tools.Cancel:
 		return r.followTask(t), nil
 	}
-	return callResult(t, r.repeats.once(r, func() safety.Result { return r.invoke(t) })), nil
+	return r.invokeOnce(t), nil
 }
 
 func (r *request) invoke(t *tools.Tool) safety.Result {

@@ -51,18 +51,3 @@ func (a *app) issueToken(ctx context.Context, c *client.Client, name string) err
 		t.row(token.Secret)
 	})
 }
-
-func (a *app) mcpCommand() *cobra.Command {
-	command := a.clientCommand("mcp CLIENT", "Serve MCP on standard input and output, as one client", func(ctx context.Context, c *client.Client, args []string) error {
-		if c.As != "" || args[0] == "" {
-			return usageError("name the client as the argument, without --as")
-		}
-		c.As = args[0]
-		return c.MCP(ctx, a.in, a.out)
-	})
-	command.Long = `Serve MCP on standard input and output, as one client. The daemon's owner may name
-any client. Anyone else must be that client's "user", or have its token in
-` + tokenVariable + `, and needs no access to the configuration or the state.`
-	_ = command.Flags().MarkHidden("as")
-	return command
-}

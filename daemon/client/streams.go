@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"sync/atomic"
 
 	"thingward/daemon/api"
 )
@@ -80,34 +79,4 @@ func (c *Client) AwaitTask(ctx context.Context, target, id string, progress func
 		err = nil
 	}
 	return task, err
-}
-
-// MCP joins in and out to the daemon's MCP server until either side ends. A
-// read of in may still be waiting when it returns, since none can be interrupted.
-func (c *Client) MCP(ctx context.Context, in io.Reader, out io.Writer) error {
-	response, err := c.send(ctx, request{method: http.MethodGet, path: "/mcp/stdio", header: map[string]string{
-		"Connection": "Upgrade", "Upgrade": api.StdioProtocol,
-	}})
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	conn, ok := response.Body.(interface {
-		io.ReadWriter
-		CloseWrite() error
-	})
-	if !ok {
-		return errors.New("the daemon does not serve MCP on this socket")
-	}
-	defer context.AfterFunc(ctx, func() { _ = response.Body.Close() })()
-	var hostLeft atomic.Bool
-	go func() {
-		_, err := io.Copy(conn, in)
-		hostLeft.Store(err == nil)
-		_ = conn.CloseWrite() // The daemon's side of the copy below reports a failure.
-	}()
-	if _, err = io.Copy(out, conn); ctx.Err() != nil || hostLeft.Load() {
-		return nil
-	}
-	return errors.Join(errEnded, err)
 }

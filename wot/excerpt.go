@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // An excerpt is a TD cut down to one affordance and its witnesses, with what
@@ -109,10 +110,11 @@ func (alive *Alive) terms() any {
 }
 
 func (t *Thing) copyDefinition(key string, into map[string]any) {
-	definition, _ := t.definitions[key].(map[string]any)
 	if into[key] != nil {
 		return
 	}
+	i, _ := slices.BinarySearchFunc(t.schemes, key, func(s *SecurityScheme, key string) int { return strings.Compare(s.Key, key) })
+	definition := t.schemes[i].Terms // A TD that names a missing one does not load.
 	into[key] = dropProse(definition)
 	if definition["scheme"] != "combo" {
 		return

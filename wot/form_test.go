@@ -195,3 +195,18 @@ func TestPickTakesValueAndStamp(t *testing.T) {
 		}
 	}
 }
+
+func TestTheBaseCompletesEveryRelativeAddress(t *testing.T) {
+	a := thingFrom(t, `{"@context": "https://www.w3.org/2022/wot/td/v1.1", "title": "T", "base": "https://a/v/?k=1",
+		"securityDefinitions": {"o": {"scheme": "oauth2", "flow": "client", "token": "../token"}}, "security": "o",
+		"actions": {"go": {"forms": [{"href": "#go"}]}}}`).Actions[0]
+	again, err := wot.ParseExcerpt(a.Excerpt())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, form := range []*wot.Form{a.Forms[0], again.Forms[0]} {
+		if token := form.Security[0][0].Terms["token"]; token != "https://a/token" || form.Href != "https://a/v/?k=1#go" {
+			t.Errorf("the token is at %v, and the action at %s", token, form.Href)
+		}
+	}
+}

@@ -17,12 +17,21 @@ var schemeNames = []string{"nosec", "auto", "combo", "basic", "digest", "apikey"
 func (p *tdParser) readSchemes(definitions tdNode) {
 	p.schemes = map[string]*SecurityScheme{}
 	p.flattened = map[string][][]*SecurityScheme{}
-	p.thing.definitions = definitions.object()
 	for key, node := range definitions.members() {
 		p.schemes[key] = readScheme(key, node)
+		p.resolveToken(p.schemes[key])
+		p.thing.schemes = append(p.thing.schemes, p.schemes[key])
 	}
 	for key := range definitions.members() {
 		p.flatten(key, definitions, 0)
+	}
+}
+
+// resolveToken completes the address of an OAuth2 server, to which the base applies too.
+func (p *tdParser) resolveToken(s *SecurityScheme) {
+	if token, _ := s.Terms["token"].(string); s.Scheme == "oauth2" && token != "" && splitURI(token).scheme == "" {
+		s.Terms = maps.Clone(s.Terms)
+		s.Terms["token"] = resolveURI(p.base, token)
 	}
 }
 

@@ -93,6 +93,7 @@ func (p *tdParser) readThing(root tdNode, options ThingOptions) {
 	t.ID = root.get("id").text()
 	t.Title = root.get("title").text()
 	t.Description = root.get("description").text()
+	t.Version, _ = root.get("version").get("instance").value.(string)
 	p.base = effectiveBase(root.get("base").text(), options)
 	if len(p.base) > maxHref {
 		root.get("base").fail("the base is longer than %d bytes", maxHref)

@@ -32,12 +32,14 @@ type Thing struct {
 	ID          string
 	Title       string
 	Description string
+	// Version is the TD's own, its version.instance, or empty.
+	Version string
 	// The affordances, each list sorted by Name.
 	Properties, Actions, Events []*Affordance
 	Access                      Access
 	Place                       jsonc.Place
 
-	definitions map[string]any // securityDefinitions as written
+	schemes []*SecurityScheme // sorted by Key
 }
 
 // Kind tells properties, actions and events apart.
@@ -155,7 +157,8 @@ type SecurityScheme struct {
 	Key, Scheme string
 	// In and Name say where a credential goes, with defaults filled in.
 	In, Name string
-	// Terms holds every member as written, such as flow, token or identity.
+	// Terms holds every member as written, such as flow or identity. A token
+	// is resolved against the TD's base.
 	Terms map[string]any
 }
 

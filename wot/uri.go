@@ -66,6 +66,9 @@ func resolveURI(base, reference string) string {
 		from.path = (&url.URL{Path: from.path}).ResolveReference(&url.URL{Path: to.path}).Path
 	case to.rest == "":
 		return base
+	case to.rest[0] == '#':
+		query, _, _ := strings.Cut(from.rest, "#")
+		to.rest = query + to.rest
 	}
 	from.rest = to.rest
 	return from.String()

@@ -32,8 +32,10 @@ func (s *Sharer) parsePlain(text []byte) (any, error) {
 	if len(text) > largestShared || !jsontext.Value(text).IsValid() {
 		return ParseStrict(text)
 	}
-	if s.known == nil || len(s.known) > maxShared {
+	if s.known == nil {
 		s.known = map[string]any{}
+	} else if len(s.known) > maxShared {
+		clear(s.known)
 	}
 	return s.build(gjson.ParseBytes(text))
 }

@@ -10,11 +10,16 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// anthropicMaxTokens is used when nothing else sets the bound, which this API requires.
-const anthropicMaxTokens = 4096
-
 // anthropic is the Messages API.
 type anthropic struct{}
+
+// usualMaxTokens is for options that set no bound, which this API requires. It covers
+// thinking too, and must be above any budget for that.
+func (anthropic) usualMaxTokens(options object) int {
+	const forTheAnswer = 4096
+	thinking, _ := json.Marshal(options["thinking"]) // It was decoded from JSON.
+	return forTheAnswer + int(min(max(gjson.GetBytes(thinking, "budget_tokens").Int(), 0), million))
+}
 
 type anthropicTool struct {
 	Name        string          `json:"name"`
@@ -37,7 +42,7 @@ func (f anthropic) encode(s *settings, request *Request) (exchange, error) {
 	turns := alternate(request.Messages, "assistant", func(message Message) turn { return turn{Content: f.blocks(message)} })
 	body := s.body(request)
 	body["model"], body["messages"], body["stream"] = s.id, turns, s.stream
-	body["max_tokens"] = min(cmp.Or(s.limit(request), anthropicMaxTokens), cmp.Or(s.maxTokens, anthropicMaxTokens))
+	body["max_tokens"] = s.limit(request)
 	move(body, "stop", body, "stop_sequences")
 	if choice, ok := body["tool_choice"].(string); ok {
 		body["tool_choice"] = object{"type": strings.Replace(choice, "required", "any", 1)}

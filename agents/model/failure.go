@@ -42,6 +42,17 @@ func complaint(what string, body []byte) error {
 	return fmt.Errorf("%s: %s", what, message)
 }
 
+// errStaleThinking is for a request whose thinking the server will not take back.
+var errStaleThinking = errors.New("its earlier thinking was refused")
+
+// rejectsThinking knows that refusal by its words, anywhere in the body: it has no
+// code, and a router wraps it in an error of its own.
+func rejectsThinking(body []byte) bool {
+	text := strings.ToLower(string(body))
+	return strings.Contains(text, "signature") && (strings.Contains(text, "thinking") || strings.Contains(text, "thought")) ||
+		strings.Contains(text, "`redacted_thinking` blocks")
+}
+
 // cleanError wraps only causes that hold no text of a server's.
 type cleanError struct {
 	text  string
@@ -69,7 +80,7 @@ func (s *server) failure(err error, key string) error {
 	if len(clean.text) > longestError {
 		clean.text = strings.ToValidUTF8(clean.text[:longestError], "") + "..."
 	}
-	for _, cause := range []error{ErrTooLong, context.Canceled, context.DeadlineExceeded} {
+	for _, cause := range []error{ErrTooLong, errStaleThinking, context.Canceled, context.DeadlineExceeded} {
 		if errors.Is(err, cause) {
 			clean.cause = cause
 		}

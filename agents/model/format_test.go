@@ -162,6 +162,8 @@ func TestRepliesKeepTheirCallsAndEndingAsWritten(t *testing.T) {
 		{"arguments that never came", "anthropic/m", events(toolUse, `{"delta":{"stop_reason":"max_tokens"}}`), "truncated a()"},
 		{"no stream", "anthropic/m", answer{body: `{"content":[{"type":"tool_use","name":"a","input":{"x":1}}],"stop_reason":"tool_use"}`}, `finished a({"x":1})`},
 		{"a blocked prompt", "gemini/m", events(`{"promptFeedback":{"blockReason":"SAFETY"}}`), "refused"},
+		{"a reply that could be continued", "gemini/m", events(`{"candidates":[{"finishReason":"CONTINUATION"}]}`), "truncated"},
+		{"an escalation", "gemini/m", events(`{"candidates":[{"finishReason":"ESCALATION"}]}`), "refused"},
 		{"the token limit", "ollama/m", lines(`{"done":true,"done_reason":"length"}`), "truncated"},
 	} {
 		model, _ := faked(t, Spec{Name: c.name}, c.answer)
@@ -263,5 +265,79 @@ func BenchmarkTurn(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestThinkingThatIsRefusedIsLeftOut(t *testing.T) {
+	clearEnvironment(t)
+	for i, refusal := range []string{
+		`{"error":{"message":"Provider returned error","metadata":{"raw":"Invalid signature in thinking block"}}}`,
+		"{\"error\":{\"message\":\"messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a different conversation.\"}}",
+		`{"error":{"message":"Invalid thought signature."}}`,
+	} {
+		wire := wires[i]
+		model, server := faked(t, Spec{Name: wire.name}, wire.answer, answer{status: 400, body: refusal}, wire.answer, answer{status: 400, body: refusal})
+		request := question()
+		first, _ := model.Complete(t.Context(), request)
+		request.Messages = append(request.Messages, first.Message, Message{Role: ToolResult, CallID: "c1", Tool: "dose", Text: "Done."})
+		if _, err := model.Complete(t.Context(), request); err != nil || strings.Contains(server.got[2].body, `"S"`) || !strings.Contains(server.got[2].body, "Done.") {
+			t.Fatalf("%s gave %v after %s", wire.name, err, server.got[len(server.got)-1].body)
+		}
+		if _, err := model.Complete(t.Context(), request); err == nil || len(server.got) != 5 || !strings.Contains(server.got[3].body, `"S"`) {
+			t.Errorf("%s gave %v after %d requests", wire.name, err, len(server.got))
+		}
+	}
+}
+
+func TestPlainThinkingGoesBackWithItsCallsToItsAuthorAlone(t *testing.T) {
+	clearEnvironment(t)
+	const calls = `"tool_calls":[{"id":"c","function":{"name":"a","arguments":{}}}]`
+	for name, c := range map[string]struct {
+		answer answer
+		want   string
+	}{
+		"openai/m": {answer{body: `{"choices":[{"message":{"reasoning_content":"Hmm.",` + calls + `}}]}`}, `"reasoning_content":"Hmm."`},
+		"ollama/m": {lines(`{"message":{"thinking":"Hm"}}`, `{"message":{"thinking":"m.",`+calls+`},"done":true}`), `"thinking":"Hmm."`},
+	} {
+		author, _ := faked(t, Spec{Name: name}, c.answer)
+		reply, _ := author.Complete(t.Context(), question())
+		for _, next := range []string{name, name + "2"} {
+			model, server := faked(t, Spec{Name: next}, c.answer)
+			if _, err := model.Complete(t.Context(), &Request{Messages: []Message{reply.Message}}); err != nil || strings.Contains(server.got[0].body, c.want) != (next == name) {
+				t.Errorf("%s was sent %s, %v", next, server.got[0].body, err)
+			}
+		}
+	}
+}
+
+func TestGeminiGetsOnlyNamesThatItTakes(t *testing.T) {
+	clearEnvironment(t)
+	for own, sent := range map[string]string{"3d__go": "_3d__go", "_3d__go": "__3d__go", "-a__go": "_-a__go", "arm__go": "arm__go"} {
+		model, server := faked(t, Spec{Name: "gemini/m"}, events(`{"candidates":[{"content":{"parts":[{"functionCall":{"name":"`+sent+`"}}]},"finishReason":"STOP"}]}`))
+		reply, err := model.Complete(t.Context(), &Request{Tools: []Tool{{Name: own}}, Messages: []Message{
+			{Role: Assistant, Calls: []Call{{ID: "c", Name: own, Arguments: "{}"}}}, {Role: ToolResult, CallID: "c", Tool: own, Text: "Done."},
+		}})
+		if err != nil || reply.Message.Calls[0].Name != own || strings.Count(server.got[0].body, `"name":"`+sent+`"`) != 3 {
+			t.Errorf("got %+v, %v after %s", reply, err, server.got[0].body)
+		}
+	}
+}
+
+func TestAnthropicsUsualLimitLeavesRoomToThink(t *testing.T) {
+	clearEnvironment(t)
+	for want, options := range map[string]object{"4096": nil, "12096": {"thinking": object{"type": "enabled", "budget_tokens": 8000}}} {
+		model, server := faked(t, Spec{Name: "anthropic/m", Options: options}, wires[1].answer)
+		if _, err := model.Complete(t.Context(), question()); err != nil || !strings.Contains(server.got[0].body, `"max_tokens":`+want+",") {
+			t.Errorf("got %v after %s", err, server.got[0].body)
+		}
+	}
+}
+
+func TestAReplyThatIsDroppedIsStillPaidFor(t *testing.T) {
+	clearEnvironment(t)
+	model, _ := faked(t, Spec{Name: "gemini/m", Options: object{"num_retries": 0}},
+		events(`{"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}],"usageMetadata":{"promptTokenCount":900,"thoughtsTokenCount":70}}`))
+	if reply, err := model.Complete(t.Context(), question()); err == nil || reply.Usage.InputTokens != 900 || reply.Usage.OutputTokens != 70 {
+		t.Errorf("got %+v, %v", reply, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"unicode"
 )
 
 // geminiUnsigned is the signature that Gemini accepts for a call that another
@@ -49,7 +50,7 @@ func (f gemini) encode(s *settings, request *Request) (exchange, error) {
 	if len(request.Tools) > 0 {
 		declared := make([]geminiTool, len(request.Tools))
 		for i, tool := range request.Tools {
-			declared[i] = geminiTool(tool)
+			declared[i] = geminiTool{f.name(tool.Name), tool.Description, tool.Parameters}
 		}
 		body["tools"] = []object{{"functionDeclarations": declared}}
 	}
@@ -89,9 +90,18 @@ func (gemini) configure(body object, limit int, schema json.RawMessage) {
 	}
 }
 
-func (gemini) parts(message Message) []any {
+// name fits a tool's name to this API, where it cannot begin with a digit or a hyphen,
+// as that of a Thing with a UUID does. One leading _ is taken off a call again.
+func (gemini) name(tool string) string {
+	if strings.IndexFunc(tool, unicode.IsLetter) == 0 {
+		return tool
+	}
+	return "_" + tool
+}
+
+func (f gemini) parts(message Message) []any {
 	if message.Role == ToolResult {
-		result := &geminiFunction{ID: message.CallID, Name: message.Tool}
+		result := &geminiFunction{ID: message.CallID, Name: f.name(message.Tool)}
 		if message.Failed {
 			result.Response.Error = message.Text
 		} else {
@@ -111,7 +121,7 @@ func (gemini) parts(message Message) []any {
 		}
 	}
 	for i, call := range message.Calls {
-		part := geminiPart{Call: &geminiFunction{ID: call.ID, Name: call.Name, Args: json.RawMessage(call.Arguments)}}
+		part := geminiPart{Call: &geminiFunction{ID: call.ID, Name: f.name(call.Name), Args: json.RawMessage(call.Arguments)}}
 		// Of parallel calls only the first is signed.
 		if signature := unpack(call.Opaque).Gemini; signature != "" || i == 0 {
 			part.Signature = cmp.Or(signature, geminiUnsigned)
@@ -153,19 +163,21 @@ func (gemini) take(d *draft, frame []byte) error {
 	}
 	for _, part := range chunk.Candidates[0].Content.Parts {
 		if call := part.Call; call != nil {
+			name := strings.TrimPrefix(call.Name, "_")
 			// A call without parameters comes without args.
-			d.addCall(&draftCall{id: call.ID, name: call.Name, arguments: call.Args, unstreamed: []byte("{}"), opaque: opaque{Gemini: part.Signature}})
+			d.addCall(&draftCall{id: call.ID, name: name, arguments: call.Args, unstreamed: []byte("{}"), opaque: opaque{Gemini: part.Signature}})
 		} else if !part.Thought {
 			d.say(part.Text)
 		}
 	}
 	switch finish := chunk.Candidates[0].Finish; finish {
-	case "":
+	case "", "FINISH_REASON_UNSPECIFIED":
 	case "STOP":
 		d.finish = Finished
-	case "MAX_TOKENS":
+	case "MAX_TOKENS", "CONTINUATION":
 		d.finish = Truncated
-	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII":
+	case "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII",
+		"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "ESCALATION", "PUP_LIMITED_DISABLED", "MODEL_ARMOR":
 		d.finish = Refused
 	default:
 		return transient{error: fmt.Errorf("the answer ended with %q", finish)}

@@ -14,6 +14,8 @@ type Model interface {
 	// An error is one line that names the model and the cause, and holds no
 	// key. The Reply that comes with an error carries only Usage.
 	Complete(ctx context.Context, request *Request) (Reply, error)
+	// Most bounds the Usage that Complete can give for a request.
+	Most(request *Request) Bound
 }
 
 // Decider is a Model that answers fixed questions natively: decisions/<id>,

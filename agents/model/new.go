@@ -118,6 +118,9 @@ func newOne(name string, options map[string]any, spec Spec) (Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	if f, ok := service.format.(anthropic); ok && settings.maxTokens == 0 {
+		settings.maxTokens = f.usualMaxTokens(settings.extra)
+	}
 	server := &server{settings: settings, secret: spec.Secret}
 	if service.format == nil {
 		return decisions{server}, nil

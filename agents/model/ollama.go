@@ -11,11 +11,12 @@ import (
 type ollama struct{}
 
 type ollamaMessage struct {
-	Role    Role         `json:"role"`
-	Content string       `json:"content"`
-	Images  [][]byte     `json:"images,omitempty"`
-	Calls   []ollamaCall `json:"tool_calls,omitempty"`
-	Tool    string       `json:"tool_name,omitempty"`
+	Role     Role         `json:"role"`
+	Content  string       `json:"content"`
+	Thinking string       `json:"thinking,omitempty"`
+	Images   [][]byte     `json:"images,omitempty"`
+	Calls    []ollamaCall `json:"tool_calls,omitempty"`
+	Tool     string       `json:"tool_name,omitempty"`
 }
 
 type ollamaCall struct {
@@ -27,7 +28,7 @@ type ollamaCall struct {
 }
 
 func (f ollama) encode(s *settings, request *Request) (exchange, error) {
-	messages, err := f.messages(request)
+	messages, err := f.messages(s, request)
 	if err != nil {
 		return exchange{}, err
 	}
@@ -50,13 +51,13 @@ func (f ollama) encode(s *settings, request *Request) (exchange, error) {
 	return exchange{address: s.at("api", "chat"), body: body, authorize: bearer}, nil
 }
 
-func (ollama) messages(request *Request) ([]ollamaMessage, error) {
+func (ollama) messages(s *settings, request *Request) ([]ollamaMessage, error) {
 	messages := make([]ollamaMessage, 0, len(request.Messages)+1)
 	if request.System != "" {
 		messages = append(messages, ollamaMessage{Role: "system", Content: request.System})
 	}
 	for _, message := range request.Messages {
-		encoded := ollamaMessage{Role: message.Role, Content: message.Text, Tool: message.Tool}
+		encoded := ollamaMessage{Role: message.Role, Content: message.Text, Thinking: unpack(message.Opaque).plainFor(s), Tool: message.Tool}
 		for _, image := range message.Images {
 			if image.Data == nil {
 				return nil, errors.New("this provider takes an image's bytes, and the image is only a URL")
@@ -86,6 +87,7 @@ func (ollama) take(d *draft, frame []byte) error {
 		return err
 	}
 	d.say(chunk.Message.Content)
+	d.reason(chunk.Message.Thinking)
 	for _, call := range chunk.Message.Calls {
 		d.addCall(&draftCall{id: call.ID, name: call.Function.Name, arguments: call.Function.Arguments})
 	}

@@ -19,6 +19,7 @@ type openAIMessage struct {
 	Calls     []openAICall `json:"tool_calls,omitempty"`
 	CallID    string       `json:"tool_call_id,omitempty"`
 	Reasoning []object     `json:"reasoning_details,omitempty"`
+	Plain     string       `json:"reasoning_content,omitempty"`
 }
 
 type openAICall struct {
@@ -60,7 +61,7 @@ func (f openAI) encode(s *settings, request *Request) (exchange, error) {
 		messages = append(messages, openAIMessage{Role: "system", Content: request.System})
 	}
 	for _, message := range request.Messages {
-		messages = append(messages, f.message(message))
+		messages = append(messages, f.message(s, message))
 	}
 	body := s.body(request)
 	body["model"], body["messages"], body["stream"] = s.id, messages, s.stream
@@ -82,8 +83,9 @@ func (f openAI) encode(s *settings, request *Request) (exchange, error) {
 	return exchange{address: s.at("chat", "completions"), body: body, authorize: bearer}, nil
 }
 
-func (openAI) message(message Message) openAIMessage {
-	encoded := openAIMessage{Role: message.Role, Content: message.Text, CallID: message.CallID, Reasoning: unpack(message.Opaque).Reasoning}
+func (openAI) message(s *settings, message Message) openAIMessage {
+	thinking := unpack(message.Opaque)
+	encoded := openAIMessage{Role: message.Role, Content: message.Text, CallID: message.CallID, Reasoning: thinking.Reasoning, Plain: thinking.plainFor(s)}
 	for _, call := range message.Calls {
 		c := openAICall{ID: call.ID, Type: "function", Extra: unpack(call.Opaque).Extra}
 		c.Function.Name, c.Function.Arguments = call.Name, call.Arguments
@@ -108,6 +110,7 @@ type openAIDelta struct {
 	Content   string            `json:"content"`
 	Refusal   string            `json:"refusal"`
 	Reasoning []json.RawMessage `json:"reasoning_details"`
+	Plain     string            `json:"reasoning_content"`
 	Calls     []openAICallDelta `json:"tool_calls"`
 }
 
@@ -150,6 +153,7 @@ func (f openAI) take(d *draft, frame []byte) error {
 		choice.Delta, choice.Finish = *choice.Message, cmp.Or(choice.Finish, "stop")
 	}
 	d.say(choice.Delta.Content + choice.Delta.Refusal)
+	d.reason(choice.Delta.Plain)
 	d.refused = d.refused || choice.Delta.Refusal != ""
 	for _, detail := range choice.Delta.Reasoning {
 		f.takeReasoning(d, detail)

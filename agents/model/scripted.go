@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
+	"thingward/wot/chans"
 	"thingward/wot/jsonc"
 )
 
@@ -74,7 +74,7 @@ func (s scripted) play(ctx context.Context, request *Request) (Reply, error) {
 	}
 	next := s.replies[min(request.Turn, last)]
 	if next.Delay > 0 {
-		_ = sleep(ctx, time.Duration(next.Delay)) // ctx is looked at next
+		chans.Sleep(ctx, next.Delay.Duration()) // ctx is looked at next
 	}
 	switch {
 	case ctx.Err() != nil:

@@ -2,6 +2,7 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -17,6 +18,10 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/tidwall/gjson"
+
+	"thingward/wot/chans"
 )
 
 const (
@@ -99,18 +104,9 @@ func (s *server) post(ctx context.Context, e exchange) error {
 		if deadline, ok := ctx.Deadline(); pause > longestPause || ok && time.Until(deadline) < pause {
 			return s.failure(err, key)
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return s.failure(err, key)
+		if !chans.Sleep(ctx, pause) {
+			return s.failure(ctx.Err(), key)
 		}
-	}
-}
-
-func sleep(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(pause):
-		return nil
 	}
 }
 
@@ -199,23 +195,52 @@ func (s *server) refusal(response *http.Response, key string) error {
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status says enough without it
 	err := complaint(what, body)
-	passing := status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
-		status >= http.StatusInternalServerError && status != http.StatusNotImplemented
-	if !passing || errors.Is(err, ErrTooLong) {
+	switch {
+	case status == http.StatusRequestEntityTooLarge:
+		return fmt.Errorf("%w: %w", ErrTooLong, err)
+	case status == http.StatusBadRequest && rejectsThinking(body):
+		return fmt.Errorf("%w: %w", errStaleThinking, err)
+	case !mayPass(response) || errors.Is(err, ErrTooLong):
 		return err
 	}
-	after := retryAfter(response.Header)
+	after := cmp.Or(retryAfter(response.Header), retryDelay(body))
 	if after > 0 {
 		err = fmt.Errorf("%w (try again in %v)", err, after.Round(time.Second))
 	}
 	return transient{err, after}
 }
 
-// retryAfter reads the header in both its forms: seconds, or a date.
+// mayPass reports whether a refusal is worth another attempt. OpenAI and Anthropic
+// say so themselves, since a 429 may be a spent quota.
+func mayPass(response *http.Response) bool {
+	if advice, err := strconv.ParseBool(response.Header.Get("X-Should-Retry")); err == nil {
+		return advice
+	}
+	switch response.StatusCode {
+	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
+		return true
+	}
+	return response.StatusCode >= http.StatusInternalServerError && response.StatusCode != http.StatusNotImplemented
+}
+
+// pauseOf reads a number of some unit, or gives 0.
+func pauseOf(number string, unit time.Duration) time.Duration {
+	if n, err := strconv.ParseFloat(number, 64); err == nil && n > 0 {
+		return time.Duration(min(n, million) * float64(unit))
+	}
+	return 0
+}
+
+// retryDelay reads the pause that Gemini gives in its error's RetryInfo, such as "7.5s".
+func retryDelay(body []byte) time.Duration {
+	return pauseOf(strings.TrimSuffix(gjson.GetBytes(body, "error.details.#.retryDelay|0").Str, "s"), time.Second)
+}
+
+// retryAfter reads the header in all its forms: milliseconds, seconds, or a date.
 func retryAfter(header http.Header) time.Duration {
 	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
-		return time.Duration(min(seconds, million) * float64(time.Second))
+	if pause := cmp.Or(pauseOf(header.Get("Retry-After-Ms"), time.Millisecond), pauseOf(value, time.Second)); pause > 0 {
+		return pause
 	}
 	date, err := http.ParseTime(value)
 	if err != nil {

@@ -45,6 +45,9 @@ type effect struct {
 	reading  safety.Reading
 }
 
+// succeeded is false for a hold that was cut short too: what follows may count on all of it.
+func (e effect) succeeded() bool { return e.Outcome.Done() && !e.CutShort }
+
 // describe tells a model, in as few members as are true.
 func (e effect) describe(images *tools.Gallery) object {
 	if e.property == nil {
@@ -173,12 +176,13 @@ func (a *actor) act(ctx context.Context, call safety.Call) (effect, error) {
 		_ = a.run.writeUp(&journal.Entry{Kind: journal.Waiting, Agent: a.Name, Question: &q}) // The act's entry fails too.
 	}
 	result := a.run.service.kernel.Call(ctx, call)
-	begun := result.Outcome.Done()
-	if begun && (result.Running || call.Hold > 0) {
+	begun, long := result.Outcome.Done(), result.Running
+	if begun && (long || call.Hold > 0) {
 		result = a.await(ctx, call, result)
 	}
 	ended := act.with(result)
-	ended.Partial = begun && (!result.Outcome.Done() || call.Hold > 0 && ctx.Err() != nil)
+	ended.Long = long
+	ended.Partial = begun && (!result.Outcome.Done() || result.CutShort || call.Hold > 0 && ctx.Err() != nil)
 	return effect{Result: result}, cmp.Or(a.journal(journal.Acted, ended), overdrawn)
 }
 

@@ -83,7 +83,7 @@ func (a *actor) draw(teams []*run, act *journal.Act) (refusal string, err error)
 	root.spending.Lock()
 	defer root.spending.Unlock()
 	for _, r := range teams {
-		if r.onFloor(func(f *floor) { refusal = f.overdrawn(r.agent.Team.Tools, isTarget) }); refusal != "" {
+		if r.onFloor(func(f *floor) { refusal = f.overdrawn(r.latest().Team.Tools, isTarget) }); refusal != "" {
 			return refusal, nil
 		}
 	}

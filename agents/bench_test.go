@@ -32,7 +32,7 @@ func BenchmarkStart(b *testing.B) {
 	}{{"one agent", `, "agents": "agents"`, 0}, {"no agents", "", 0}, {"no agents and 1000 journals", "", 1000}} {
 		b.Run(row.name, func(b *testing.B) {
 			c := newCell(b, grants, done)
-			c.write("thingward.json", `{"fleet": "things", "state": "state"`+row.agents+`}`)
+			c.write("thingward.json", `{"fleet": "things", "safety": "safety.json", "state": "state"`+row.agents+`}`)
 			for n := range row.journals {
 				c.write(fmt.Sprintf("state/runs/%d.jsonl", n), `{"kind": "state", "run": {"state": "completed"}}`+"\n")
 			}

@@ -69,6 +69,9 @@ type compiler struct {
 	*Set
 	policy   *safety.Spec
 	problems jsonc.Problems
+	parser   wot.Parser
+	// modes and teamModes are from [describeModes], once, since every Thing keeps them.
+	modes, teamModes map[string]object
 }
 
 // Compile checks the agents, and adds their Things, their grants and the people who
@@ -132,7 +135,7 @@ func (c *compiler) add(a *agent) {
 		c.loadModel(a)
 		c.loadWorkflow(a)
 	}
-	thing, problems := describe(a)
+	thing, problems := c.describe(a)
 	if c.problems = append(c.problems, problems...); thing != nil {
 		a.thing, c.policy.Things = thing, append(c.policy.Things, thing)
 	}
@@ -280,6 +283,7 @@ func (c *compiler) allow(name string, agents []string, at jsonc.Place) {
 		c.problems.Add(at, "allow is for people, and %q is not one; put the agent's actions in its may", name)
 	}
 	person := &c.policy.Callers[i]
+	person.Reads, person.May = slices.Clip(person.Reads), slices.Clip(person.May)
 	for j, agent := range agents {
 		switch a := c.agents[agent]; {
 		case a == nil:
@@ -287,9 +291,9 @@ func (c *compiler) allow(name string, agents []string, at jsonc.Place) {
 		case a.onlyDecides() && name != Terminal:
 			c.problems.Add(at.At(j), "%s only decides, so nobody can talk to it", agent)
 		case a.thing != nil:
-			person.Reads = append(slices.Clip(person.Reads), agent+wot.Separator+"*")
+			person.Reads = append(person.Reads, agent+wot.Separator+"*")
 			for _, action := range a.thing.Actions {
-				person.May = append(slices.Clip(person.May), action.Target())
+				person.May = append(person.May, action.Target())
 			}
 		}
 	}

@@ -59,7 +59,7 @@ func TestRunsAtOnceKeepTheirOwnGrants(t *testing.T) {
 	both := `{"calls": [{"name": "rig__beep"}]}, ` + dose + ", " + done
 	c := newCell(t, `"may": ["rig__beep"]`, both)
 	c.agent("doser", `"may": ["rig__dose"]`, both)
-	c.write("thingward.json", `{"fleet": "things", "agents": "agents", "allow": {"alice": ["bot", "doser"]}}`)
+	c.write("thingward.json", `{"fleet": "things", "agents": "agents", "safety": "safety.json", "allow": {"alice": ["bot", "doser"]}}`)
 	c.start()
 	var ends []func() report
 	for range each {

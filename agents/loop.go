@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,7 +126,6 @@ func (a *actor) turn(ctx context.Context) (answer string, final bool, err error)
 
 // heard journals a reply, with what it cost.
 func (a *actor) heard(kept model.Message, reply model.Reply) error {
-	a.run.parent.charge(reply.Usage, 0)
 	return a.run.write(&journal.Entry{Kind: journal.Said, Agent: a.Name, Message: &kept, Model: reply.Model, Usage: &reply.Usage})
 }
 
@@ -181,21 +181,20 @@ func (a *actor) request(c *conversation) (*model.Request, error) {
 }
 
 // complete makes one request within the budgets. The caller accounts for a reply.
-func (a *actor) complete(ctx context.Context, request *model.Request) (model.Reply, error) {
-	if err := errors.Join(context.Cause(ctx), a.run.mayThink()); err != nil {
-		return model.Reply{}, err
-	}
+func (a *actor) complete(ctx context.Context, request *model.Request) (reply model.Reply, err error) {
 	request.Turn = a.run.snapshot().Turns
-	complete := a.consultProgram
+	complete, most := a.consultProgram, model.Bound{}
 	if a.Program == "" {
-		complete = a.model.Complete
+		complete, most = a.model.Complete, a.model.Most(request)
 	}
-	reply, err := complete(ctx, request)
-	if err != nil {
-		a.run.charge(reply.Usage, 1)
-	}
+	noRoom := a.run.spendOnModel(ctx, most, func() model.Usage {
+		if reply, err = complete(ctx, request); err != nil {
+			a.run.charge(reply.Usage, 1)
+		}
+		return reply.Usage
+	})
 	reply.Message.Text = withoutThinking(reply.Message.Text)
-	return reply, err
+	return reply, cmp.Or(noRoom, err)
 }
 
 // withoutThinking drops the thinking that some servers leave in the text, since a call

@@ -125,7 +125,7 @@ func (a *actor) serveCalls(ctx context.Context, calls []model.Call, flaw string,
 		if err != nil {
 			return nil, err
 		}
-		halted = halted || !e.Outcome.Done()
+		halted = halted || !e.succeeded()
 	}
 	return images, nil
 }

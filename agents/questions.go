@@ -1,9 +1,9 @@
 package agents
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,13 +58,16 @@ func fits(answer model.Answer, q model.Question) bool {
 	return answer.Type == q.Type && slices.Contains(q.Values, answer.Choice+answer.Score)
 }
 
-func (a *actor) askDecider(ctx context.Context, questions []model.Question, situation model.Message) ([]model.Answer, error) {
-	if err := errors.Join(a.run.mayThink(), a.tell(situation)); err != nil {
+func (a *actor) askDecider(ctx context.Context, questions []model.Question, situation model.Message) (answers []model.Answer, err error) {
+	if err := a.tell(situation); err != nil {
 		return nil, err
 	}
-	answers, usage, err := a.model.(model.Decider).Decide(ctx, json.RawMessage(situation.Text), questions)
-	a.run.charge(usage, 1)
-	return answers, err
+	noRoom := a.run.spendOnModel(ctx, a.model.Most(&model.Request{}), func() (usage model.Usage) {
+		answers, usage, err = a.model.(model.Decider).Decide(ctx, json.RawMessage(situation.Text), questions)
+		a.run.charge(usage, 1)
+		return usage
+	})
+	return answers, cmp.Or(noRoom, err)
 }
 
 // askInText asks for one JSON object, and has the server hold the model to it where it can.

@@ -34,7 +34,8 @@ func (r *run) report() object {
 			continue
 		}
 		acted[i] = r.set.fleet.Record(sosa.Fact{
-			Caller: e.Agent, Target: e.Act.Target, Value: e.Act.Args, Outcome: e.Act.Outcome, Detail: e.Act.Detail, Started: e.Act.Started, Ended: e.At,
+			Caller: e.Agent, Target: e.Act.Target, Value: e.Act.Args, Outcome: e.Act.Outcome, Detail: e.Act.Detail,
+			Goal: when(e.Act.Long, e.Act.Call), Started: e.Act.Started, Ended: e.At,
 		})
 	}
 	switch summary.Mode {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"thingward/agents/journal"
+	"thingward/agents/model"
 	"thingward/agents/sosa"
 )
 
@@ -28,8 +29,12 @@ type run struct {
 	parent   *run
 	// sitting is nil unless the run is a member's turn in a team.
 	sitting *sitting
-	// spending, in the outermost run, orders the calls that budgets and allowances count.
+	// spending, in the outermost run, orders the calls and requests that budgets and
+	// allowances count. It guards claims, and there claimSettled.
 	spending sync.Mutex
+	// claims holds the requests to models that are under way beneath the run.
+	claims       map[*run]model.Bound
+	claimSettled chan struct{}
 	// calls counts those since the start or resumption, with the ones beneath it.
 	calls atomic.Uint32
 	// unstopped is set once a stop of its own, or one beneath it, has not got through in time.

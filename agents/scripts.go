@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -163,9 +164,11 @@ func (h *host) result(use toolUse, e effect) (json.RawMessage, error) {
 	var value any
 	switch {
 	case use.attempt:
-		told["outcome"], value = string(e.Outcome), told
-	case !e.Outcome.Done():
-		return nil, fmt.Errorf("%s: %s: %s", use.tool, e.Outcome, clip(e.Detail, maxDetail))
+		if told["outcome"], value = string(e.Outcome), told; e.CutShort {
+			told["cut_short"] = true
+		}
+	case !e.succeeded():
+		return nil, fmt.Errorf("%s: %s: %s", use.tool, cmp.Or(when(e.CutShort, "cut short"), string(e.Outcome)), clip(e.Detail, maxDetail))
 	case e.property == nil:
 		value = told["output"]
 	case !e.reading.Live || !e.reading.Valid:

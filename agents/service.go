@@ -34,6 +34,8 @@ type Service struct {
 	mu   sync.Mutex
 	live map[string]*run
 	jobs map[string]*job // by call
+	// clocks holds, for each run and turn, what sets its timer by its budget.
+	clocks map[*run]func()
 
 	emitting sync.Mutex
 	sinks    map[*wot.Sink]endpoint
@@ -42,7 +44,7 @@ type Service struct {
 // NewService returns a service that can bind forms, and starts no run until it has
 // had [Service.Open] and [Service.Apply]. joined finds a program, or gives nil.
 func NewService(joined func(client string) Program) *Service {
-	return &Service{joined: joined, live: map[string]*run{}, jobs: map[string]*job{}, sinks: map[*wot.Sink]endpoint{}}
+	return &Service{joined: joined, live: map[string]*run{}, jobs: map[string]*job{}, clocks: map[*run]func(){}, sinks: map[*wot.Sink]endpoint{}}
 }
 
 // Open gives the service its kernel and the state folder. It reads nothing yet.
@@ -55,8 +57,15 @@ func (s *Service) Open(life context.Context, kernel *safety.Kernel, state string
 func runsFolder(state string) string { return filepath.Join(state, "runs") }
 
 // Apply puts agents in force. A run that goes on keeps its model and instructions;
-// its grants are always those of the kernel's policy.
-func (s *Service) Apply(set *Set) { s.set.Store(set) }
+// its budgets are those of set, and its grants those of the kernel's policy.
+func (s *Service) Apply(set *Set) {
+	s.set.Store(set)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, wind := range s.clocks {
+		wind()
+	}
+}
 
 // Close ends the runs that closing the kernel has not, and waits for all.
 func (s *Service) Close() error {

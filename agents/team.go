@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -44,22 +45,20 @@ func (a *actor) convene(ctx context.Context) (answer string, err error) {
 
 // hold runs the ticks that the call asked for.
 func (m meeting) hold(ctx context.Context) error {
-	asked, limit := m.run.request.ticks, m.Team.Ticks
+	asked := m.run.request.ticks
 	tick, over := m.standing()
 	end := tick + valueOr(asked, m.usualTicks(tick))
-	if limit != nil {
-		end = min(end, int(*limit))
-	}
-	for over == "" && tick < end {
+	limit := func() int { return int(valueOr(m.run.latest().Team.Ticks, math.MaxInt32)) }
+	for over == "" && tick < min(end, limit()) {
 		if err := cmp.Or(context.Cause(ctx), m.play(ctx, tick)); err != nil {
 			return err
 		}
-		if _, over = m.standing(); over == "" && tick+1 < end {
+		if _, over = m.standing(); over == "" && tick+1 < min(end, limit()) {
 			m.run.onFloor(func(f *floor) { f.advance(tick + 1) })
 		}
 		tick++
 	}
-	spent := over == "" && limit != nil && tick >= int(*limit)
+	spent := over == "" && tick >= limit()
 	ends := over != "" || spent || asked == nil
 	if ends {
 		if err := m.close(ctx); err != nil {
@@ -68,7 +67,7 @@ func (m meeting) hold(ctx context.Context) error {
 	}
 	m.run.onFloor(func(f *floor) {
 		if f.advance(tick); spent {
-			f.over = fmt.Sprintf("it has had its %d ticks", *limit)
+			f.over = fmt.Sprintf("it has had its %d ticks", limit())
 		}
 	})
 	if ends && over == "" && m.Team.Lead != "" {

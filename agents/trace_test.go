@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"uuid"
 
 	"github.com/tidwall/gjson"
 
@@ -14,7 +15,7 @@ import (
 
 func newTracedCell(t *testing.T, settings string, replies ...string) *cell {
 	c := newCell(t, settings, replies...)
-	c.write("thingward.json", `{"fleet": "things", "agents": "agents", "allow": {"alice": ["bot"]}, "trace": "trace.jsonl"}`)
+	c.write("thingward.json", `{"fleet": "things", "agents": "agents", "safety": "safety.json", "allow": {"alice": ["bot"]}, "trace": "trace.jsonl"}`)
 	return c.start()
 }
 
@@ -64,5 +65,30 @@ func TestTraceHasEachEndingOfARunHoweverLarge(t *testing.T) {
 	}
 	if got := trace.Get("#(answer)#.answer").Array(); len(got) != 1 || got[0].Str != answer {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestRecordsNameTheirTDAndTheirGoal(t *testing.T) {
+	c := newCell(t, grants, calls("", "rig__dose", `{"ml": 50}`), dose, calls("", "rig__dock", ""), done)
+	c.write("things/rig.json", strings.Replace(rigTD, `"title"`, `"version": {"instance": "1.2"}, "title"`, 1))
+	c.write("thingward.json", `{"fleet": "things", "agents": "agents", "safety": "safety.json", "allow": {"alice": ["bot"]}, "trace": "trace.jsonl"}`)
+	r := c.start().do(journal.Completed)
+	var goal string
+	for _, e := range c.entries(r.Run) {
+		if e.Kind == journal.Acted && e.Act.Target == "rig__dock" {
+			goal = "urn:uuid:" + uuid.MustParse(e.Act.Call).String()
+		}
+	}
+	trace := c.trace()
+	records := append(trace.Get("#(record)#.record").Array(), trace.Get("#(did).did.acted").Array()...)
+	if len(records) != 7 { // The trace has the long action's start too.
+		t.Fatalf("got %s", records)
+	}
+	for _, record := range records {
+		members := record.Map()
+		if members["schema:instrument"].Raw != `{"@id":"urn:test:rig","@type":"schema:CreativeWork","schema:version":"1.2"}` ||
+			(members["dcat:accessURL"].Str == goal) != (members["sosa:actsOnProperty"].Str == "dock") || members["@context"].Get("schema").Str != "http://schema.org/" {
+			t.Errorf("got %s", record)
+		}
 	}
 }

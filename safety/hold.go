@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"thingward/wot/chans"
 )
 
 // hold keeps a call open for the time that it asked for, stops it, and reports.
@@ -20,10 +22,11 @@ func (k *Kernel) hold(ctx context.Context, c *call, result Result) Result {
 		select {
 		case <-timer.C:
 		case <-o.stopping:
+			result.CutShort = time.Now().Before(c.heldUntil) && !chans.Closed(finished)
 		case <-finished:
 			reason = "the action ended"
 		case <-ctx.Done():
-			reason = c.Caller + " went away"
+			reason, result.CutShort = c.Caller+" went away", true
 		}
 	} else {
 		reason = "its outcome was " + string(result.Outcome)

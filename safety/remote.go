@@ -78,6 +78,7 @@ func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result 
 	} else if errors.Is(context.Cause(held), over) {
 		reason = over.Error()
 	}
+	result.CutShort = stopped && !errors.Is(context.Cause(held), over)
 	note := fmt.Sprintf("stopped after %s: %s", seconds(min(time.Since(began), term)), reason)
 	if result.Open = err != nil; result.Open {
 		note = fmt.Sprintf("%s, but its stop is not confirmed: %v", reason, err)

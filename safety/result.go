@@ -93,6 +93,9 @@ type Result struct {
 	Running bool `json:"running,omitempty"`
 	// Open marks a call whose stop is still to run.
 	Open bool `json:"open,omitempty"`
+	// CutShort marks a hold that a guard, a stop or its caller ended before its time.
+	// Other callers than agents learn that from Detail.
+	CutShort bool `json:"-"`
 	// Repeated marks the stored answer to a repeated correlation id.
 	Repeated bool `json:"repeated,omitempty"`
 }

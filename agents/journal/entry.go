@@ -107,6 +107,8 @@ type Act struct {
 	// Call is its id in the record.
 	Call    string         `json:"call,omitempty"`
 	Outcome safety.Outcome `json:"outcome,omitempty"`
+	// Long marks a call that went on after the device had accepted it.
+	Long bool `json:"long,omitempty"`
 	// Partial marks a long or held call that began, and was cut short.
 	Partial bool            `json:"partial,omitempty"`
 	Code    safety.Code     `json:"code,omitempty"`

@@ -8,22 +8,17 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"thingward/safety/record"
 )
-
-// syncDelay keeps a journal as close behind a power cut as the record is.
-const syncDelay = 50 * time.Millisecond
 
 // A Writer appends to one journal. It is not safe for concurrent use.
 type Writer struct {
 	file *os.File
 	// empty is set until the first entry is written.
 	empty bool
-	// syncing, unless nil, is the sync that the last intent asked for, due at syncAt.
-	syncing *time.Timer
-	syncAt  time.Time
+	// intended is set once it holds an intent.
+	intended bool
 	// fault is the first failure. A torn line must stay the last.
 	fault error
 }
@@ -43,9 +38,8 @@ func (w *Writer) Append(e *Entry) error {
 	}
 	if err != nil {
 		w.fault = fmt.Errorf("the run's journal cannot be written: %w", err)
-	} else if now := time.Now(); e.Kind == Intended && !now.Before(w.syncAt) {
-		w.syncAt, w.syncing = now.Add(syncDelay), time.AfterFunc(syncDelay, func() { _ = w.file.Sync() })
 	}
+	w.intended = w.intended || e.Kind == Intended
 	return w.fault
 }
 
@@ -60,8 +54,7 @@ func (w *Writer) Size() int64 {
 
 // Close syncs a journal that holds an intent.
 func (w *Writer) Close() (err error) {
-	if w.syncing != nil {
-		w.syncing.Stop()
+	if w.intended {
 		err = w.file.Sync()
 	}
 	return errors.Join(err, w.file.Close())

@@ -5,19 +5,20 @@ package sosa
 import (
 	"crypto/sha1"
 	"encoding/json"
-	"fmt"
 	"net/url"
 	"strings"
 	"time"
+	"uuid"
 
 	"thingward/safety"
+	"thingward/safety/tools"
 	"thingward/wot"
 )
 
 type object = map[string]any
 
 var prefixes = object{
-	"sosa": "http://www.w3.org/ns/sosa/", "prov": "http://www.w3.org/ns/prov#", "schema": "https://schema.org/",
+	"sosa": "http://www.w3.org/ns/sosa/", "prov": "http://www.w3.org/ns/prov#", "schema": "http://schema.org/",
 	"dct": "http://purl.org/dc/terms/", "dcat": "http://www.w3.org/ns/dcat#",
 }
 
@@ -41,6 +42,8 @@ type Fact struct {
 	Client bool
 	// Value is what was read, or a call's arguments.
 	Value json.RawMessage
+	// Goal is the id of the call, if it became a long action.
+	Goal string
 	// Outcome is empty while a long action runs.
 	Outcome        safety.Outcome
 	Detail         string
@@ -99,6 +102,9 @@ func (f Fleet) Record(fact Fact) map[string]any {
 		}
 		r["@type"], r["sosa:actsOnProperty"] = Kind(fact.Outcome), name
 		r["prov:wasAssociatedWith"] = "urn:thingagent:" + role + ":" + fact.Caller
+		if put("dcat:accessURL", goalURL(fact.Goal)); f[thing] != nil && f[thing].ID != "" {
+			r["schema:instrument"] = instrument(f[thing])
+		}
 		put("schema:actionStatus", Status(fact.Outcome))
 		if put("dct:description", fact.Detail); fact.Outcome == safety.Sent || fact.Outcome == safety.Unknown {
 			r["dct:description"] = strings.TrimSuffix(string(fact.Outcome)+": "+fact.Detail, ": ")
@@ -107,6 +113,22 @@ func (f Fleet) Record(fact Fact) map[string]any {
 	r["@id"] = contentID(r)
 	r["@context"] = prefixes
 	return r
+}
+
+// instrument names the TD that a call was judged against.
+func instrument(thing *wot.Thing) object {
+	td := object{"@type": "schema:CreativeWork", "@id": thing.ID}
+	tools.Put(td, "schema:version", thing.Version)
+	return td
+}
+
+// goalURL spells a call's id as a UUID, which is also the id of its goal in ROS.
+func goalURL(call string) string {
+	id, err := uuid.Parse(call)
+	if err != nil {
+		return ""
+	}
+	return "urn:uuid:" + id.String()
 }
 
 // procedure is the affordance's address, less the parts that could hold a secret.
@@ -135,7 +157,7 @@ func contentID(r object) string {
 	const namespace = "\x6b\xa7\xb8\x11\x9d\xad\x11\xd1\x80\xb4\x00\xc0\x4f\xd4\x30\xc8"
 	id := sha1.Sum(wot.AppendJSON([]byte(namespace), r))
 	id[6], id[8] = id[6]&0x0f|0x50, id[8]&0x3f|0x80
-	return fmt.Sprintf("urn:uuid:%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16])
+	return "urn:uuid:" + uuid.UUID(id[:16]).String()
 }
 
 // OutcomeOf gives the outcome that a long action's state amounts to.

@@ -92,6 +92,8 @@ func (v *View) line(first, last *record.Entry, outcome safety.Outcome) object {
 	}
 	if fact.Read {
 		fact.Value = last.Output
+	} else if last.Running || last.Kind == record.Ended {
+		fact.Goal = last.Call
 	}
 	line := object{"at": Time(last.At), "record": v.Fleet.Record(fact)}
 	if !fact.Client {

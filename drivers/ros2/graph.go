@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	ros "thingward/ros2"
 	"thingward/ros2/msg"
@@ -13,6 +14,9 @@ import (
 
 // parallelLearners bounds how many types are asked for at once.
 const parallelLearners = 8
+
+// emptyGraphPatience is how long a first topic may take to show.
+const emptyGraphPatience = 3 * time.Second
 
 // Graph joins a domain for a moment, and returns what is live there with a
 // registry of its types. An empty domain means ROS_DOMAIN_ID. Message types that
@@ -26,8 +30,11 @@ func Graph(ctx context.Context, domain string, settings wot.ROS2) (ros.Graph, *m
 	n := &network{listen: rtps.ListenUDP, key: key}
 	defer n.Close()
 	node, err := n.join()
-	if err == nil {
-		err = node.Settle(ctx)
+	// Silence is not yet absence: a busy robot answers late, and our first announcement may be lost.
+	for began := time.Now(); err == nil; {
+		if err = node.Settle(ctx); len(node.Graph().Topics) > 0 || time.Since(began) > emptyGraphPatience {
+			break
+		}
 	}
 	if err != nil {
 		return ros.Graph{}, nil, err

@@ -97,7 +97,8 @@ type loader struct {
 	busSource *wot.Source
 	remote    []*wot.Thing
 	// busNotes say why a Thing may be missing.
-	busNotes Problems
+	busNotes     Problems
+	busUnreached bool
 }
 
 // parts turn the keys of [Main] into the policy's Spec and the rest of Loaded.
@@ -146,7 +147,7 @@ func Load(ctx context.Context, options Options) (*Loaded, *Inputs, Problems) {
 		l.Advice = slices.Concat(l.Advice, advice, l.Bus.Advice)
 	}
 	if len(l.problems)+len(problems) > 0 {
-		return nil, l.inputs, append(causesFirst(l.problems, problems), l.busNotes...)
+		return nil, l.inputs, l.withBusCauses(causesFirst(l.problems, problems))
 	}
 	l.Policy, l.Roster.Role = policy, policy.Role
 	l.Advice = append(l.Advice, policy.Advice()...)
@@ -163,9 +164,11 @@ func causesFirst(read, compiled Problems) Problems {
 		p.Message = ""
 		unreadable[p] = true
 	}
+	// What has no place follows from something that has.
+	hasCause := len(read) > 0 || slices.ContainsFunc(compiled, func(p jsonc.Problem) bool { return p.File != "" })
 	return append(read, slices.DeleteFunc(compiled, func(p jsonc.Problem) bool {
 		p.Message = ""
-		return unreadable[p] || p.File == "" && len(read) > 0 // Such a value has no place of its own.
+		return unreadable[p] || p.File == "" && hasCause
 	})...)
 }
 

@@ -118,6 +118,7 @@ func (in *Inputs) readSecret(path string) ([]byte, error) {
 }
 
 // ListFiles returns a file's own path, or those of the files that count in a folder.
+// One there that is probably meant to count, and does not, also gives an error.
 func ListFiles(path string) (files []string, err error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
@@ -128,6 +129,8 @@ func ListFiles(path string) (files []string, err error) {
 	for _, entry := range entries {
 		if isConfigFile(entry.Name()) {
 			files = append(files, filepath.Join(path, entry.Name()))
+		} else {
+			err = fmt.Errorf("%s would not be read: make it JSON with a name that ends in .json, or move it away", filepath.Join(path, entry.Name()))
 		}
 	}
 	return files, err

@@ -11,6 +11,7 @@ import (
 
 	"thingward/safety"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // realPause is how long a call on the wall clock must last to count as waiting.
@@ -25,14 +26,7 @@ type pendingCall struct {
 	over  chan struct{}
 }
 
-func (p *pendingCall) isOver() bool {
-	select {
-	case <-p.over:
-		return true
-	default:
-		return false
-	}
-}
+func (p *pendingCall) isOver() bool { return chans.Closed(p.over) }
 
 func (s *Step) expected() string {
 	if s.Code != "" {

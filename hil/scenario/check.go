@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -80,6 +81,63 @@ func (c *checker) heading() {
 			}
 		}
 	}
+}
+
+// steps checks a list of steps, and names the step in each problem.
+func (c *checker) steps(steps []Step, prefix string) {
+	for i := range steps {
+		step := &steps[i]
+		step.number, c.step = prefix+strconv.Itoa(i+1), step
+		for _, problem := range step.undecodable {
+			problem.Message = "step " + step.number + ": " + problem.Message
+			c.problems = append(c.problems, problem)
+		}
+		if len(step.undecodable) == 0 && c.shape(step) {
+			c.judges = c.judges || verbs[step.verb].judges
+			verbs[step.verb].check(c, step)
+		}
+	}
+}
+
+// shape finds a step's verb, and reports whether its other keys go with that.
+func (c *checker) shape(step *Step) bool {
+	before := len(c.problems)
+	var given []string
+	for _, key := range sortedKeys(step.written) {
+		if verbs[key] != nil {
+			given = append(given, key)
+		}
+	}
+	if len(given) == 0 {
+		c.fail("", "it needs one of %s", strings.Join(sortedKeys(verbs), ", "))
+		return false
+	} else if len(given) > 1 {
+		c.fail(given[1], "%s and %s must be two steps", given[0], given[1])
+		return false
+	}
+	step.verb = given[0]
+	keys := verbs[step.verb].keys(step.verb)
+	for _, key := range sortedKeys(step.written) {
+		if !slices.Contains(keys, key) {
+			c.fail(key, "%s takes no %q", step.verb, key)
+		}
+	}
+	for _, key := range verbs[step.verb].needs {
+		if !step.has(key) {
+			c.fail("", "%s needs %q", step.verb, key)
+		}
+	}
+	for key, span := range map[string]jsonc.Seconds{
+		"wait": step.Wait, "for": step.For, "within": step.Within, "hold": step.Hold, "down": step.Down,
+	} {
+		if span.Duration() > longestSpan {
+			c.fail(key, "%s may be at most a year", key)
+		}
+	}
+	if step.has("as") {
+		c.caller("as", step.As)
+	}
+	return len(c.problems) == before
 }
 
 func (c *checker) thing(key, name string) *wot.Thing {

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -114,11 +114,13 @@ func listFiles(options Options) (files []string, err error) {
 	}
 	for _, path := range paths {
 		found, err := config.ListFiles(path)
-		if err == nil && len(found) == 0 {
-			err = fmt.Errorf("%s holds no .json file", path)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("no scenarios: %w", err)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil, fmt.Errorf("no scenarios: there is no %s; docs/testing.md shows how to write one", path)
+		case err != nil:
+			return nil, err
+		case len(found) == 0:
+			return nil, fmt.Errorf("no scenarios: %s holds no .json file", path)
 		}
 		files = append(files, found...)
 	}
@@ -158,61 +160,4 @@ func (s *Suite) parse(file string, data []byte) (*Scenario, jsonc.Problems) {
 		c.problems.Add(root.At("steps"), "this scenario checks nothing: it needs a step such as call, received or nothing")
 	}
 	return scenario, c.problems
-}
-
-// steps checks a list of steps, and names the step in each problem.
-func (c *checker) steps(steps []Step, prefix string) {
-	for i := range steps {
-		step := &steps[i]
-		step.number, c.step = prefix+strconv.Itoa(i+1), step
-		for _, problem := range step.undecodable {
-			problem.Message = "step " + step.number + ": " + problem.Message
-			c.problems = append(c.problems, problem)
-		}
-		if len(step.undecodable) == 0 && c.shape(step) {
-			c.judges = c.judges || verbs[step.verb].judges
-			verbs[step.verb].check(c, step)
-		}
-	}
-}
-
-// shape finds a step's verb, and reports whether its other keys go with that.
-func (c *checker) shape(step *Step) bool {
-	before := len(c.problems)
-	var given []string
-	for _, key := range sortedKeys(step.written) {
-		if verbs[key] != nil {
-			given = append(given, key)
-		}
-	}
-	if len(given) == 0 {
-		c.fail("", "it needs one of %s", strings.Join(sortedKeys(verbs), ", "))
-		return false
-	} else if len(given) > 1 {
-		c.fail(given[1], "%s and %s must be two steps", given[0], given[1])
-		return false
-	}
-	step.verb = given[0]
-	keys := verbs[step.verb].keys(step.verb)
-	for _, key := range sortedKeys(step.written) {
-		if !slices.Contains(keys, key) {
-			c.fail(key, "%s takes no %q", step.verb, key)
-		}
-	}
-	for _, key := range verbs[step.verb].needs {
-		if !step.has(key) {
-			c.fail("", "%s needs %q", step.verb, key)
-		}
-	}
-	for key, span := range map[string]jsonc.Seconds{
-		"wait": step.Wait, "for": step.For, "within": step.Within, "hold": step.Hold, "down": step.Down,
-	} {
-		if span.Duration() > longestSpan {
-			c.fail(key, "%s may be at most a year", key)
-		}
-	}
-	if step.has("as") {
-		c.caller("as", step.As)
-	}
-	return len(c.problems) == before
 }

@@ -17,6 +17,7 @@ import (
 	"thingward/safety/record"
 	"thingward/safety/record/recordtest"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 const (
@@ -235,10 +236,7 @@ func (r *run) settle() {
 }
 
 func (r *run) sleep(span time.Duration) error {
-	select {
-	case <-time.After(span):
-	case <-r.ctx.Done():
-	}
+	chans.Sleep(r.ctx, span)
 	r.settle()
 	return context.Cause(r.ctx)
 }

@@ -423,3 +423,11 @@ func BenchmarkTenMinutesOnTwins(b *testing.B) {
 		site.Expect(0, args...)
 	}
 }
+
+func TestAScenarioThatWouldBePassedOverFailsTheRun(t *testing.T) {
+	b := newBench(t)
+	b.Write("scenarios/gate.json.txt", steps(start))
+	if _, err := b.load(steps(start), Options{}); err == nil || !strings.Contains(err.Error(), "gate.json.txt would not be read") {
+		t.Errorf("got %v", err)
+	}
+}

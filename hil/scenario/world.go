@@ -11,6 +11,7 @@ import (
 	"thingward/daemon"
 	"thingward/drivers/sim"
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // mostKept bounds the commands that are remembered from one cause to the next.
@@ -81,13 +82,6 @@ func (w *world) locked(do func()) {
 	do()
 }
 
-func (w *world) signal() {
-	select {
-	case w.news <- struct{}{}:
-	default:
-	}
-}
-
 // deliver notes a command, and has send send it.
 func (w *world) deliver(ctx context.Context, c *command, order wot.Order, send func() error) error {
 	thing, isReal := c.to.Thing.Name, slices.Contains(w.real, c.to.Thing.Name)
@@ -99,7 +93,7 @@ func (w *world) deliver(ctx context.Context, c *command, order wot.Order, send f
 			w.commands = append(w.commands, c)
 		}
 	})
-	w.signal()
+	chans.Signal(w.news)
 	w.story.add(lazily(func() string {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -115,7 +109,7 @@ func (w *world) deliver(ctx context.Context, c *command, order wot.Order, send f
 	err := send()
 	if isReal {
 		w.locked(func() { c.unsent = errors.Is(err, wot.ErrNotSent); c.arrived = !c.unsent })
-		w.signal()
+		chans.Signal(w.news)
 	}
 	return err
 }

@@ -30,8 +30,8 @@ var cast = map[string]struct{ properties, events, actions map[string]string }{
 		actions:    map[string]string{"drive": object("speed", number, "force", number, "linear", object("x", number))},
 	},
 	"base":   {properties: map[string]string{"position": number}, actions: map[string]string{"drive": object("linear", object("x", number))}},
-	"belt":   {actions: map[string]string{"jog": nothing, "halt": nothing}},
-	"door":   {properties: map[string]string{"locked": boolean}, actions: map[string]string{"lock": nothing, "unlock": nothing}},
+	"belt":   {actions: map[string]string{"jog": nothing, "halt": nothing, "stop": nothing}},
+	"door":   {properties: map[string]string{"locked": boolean}, actions: map[string]string{"lock": nothing, "unlock": object("seconds", number)}},
 	"gate":   {properties: map[string]string{"closed": boolean}},
 	"heater": {actions: map[string]string{"on": nothing}},
 	"panel": {

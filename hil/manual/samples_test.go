@@ -22,7 +22,7 @@ var (
 	bareMembers = regexp.MustCompile(`^(?:\s*//.*)*\s*"`)
 )
 
-// samples gives the page's JSON blocks, and the JSON files that its shell blocks write.
+// samples gives the page's JSON blocks, and the JSON files of its shell blocks that are not run here.
 func (p page) samples() (samples []passage) {
 	for _, block := range p.blocks {
 		add := func(from, to int) {
@@ -32,7 +32,9 @@ func (p page) samples() (samples []passage) {
 		}
 		if !strings.HasPrefix(block.language, "json") {
 			for _, match := range hereFile.FindAllStringSubmatchIndex(block.text, -1) {
-				add(match[2], match[3])
+				if slices.ContainsFunc(commandsIn(block), isExcused) {
+					add(match[2], match[3])
+				}
 			}
 			continue
 		}
@@ -113,7 +115,9 @@ func within(t *testing.T, layout, sample string) string {
 func loadsAs(file, layout string) func(*testing.T, string) {
 	return func(t *testing.T, sample string) {
 		site := rig.NewSite(t, stage())
-		site.Write(file, within(t, layout, sample))
+		if site.Write(file, within(t, layout, sample)); file == "thingward.json" {
+			site.Write("safety.json", "{}") // The sample may not list it.
+		}
 		site.Expect(0, "check")
 	}
 }

@@ -273,6 +273,26 @@ func TestGuarantee3LateCommandMovesNothing(t *testing.T) {
 	})
 }
 
+func TestGuarantee10AnOutputNoticesThatItsChipWasUnplugged(t *testing.T) {
+	onVirtualChip(t, func(b bench) {
+		relay, _ := b.hold(parse(b, "pump", on("actions", ``, "chip/2?set=on")), wot.OpInvoke)
+		command, _ := relay.(wot.Sender).Prepare(map[string]any{})
+		synctest.Wait()
+		b.Unplug()
+		if _, err := command(b.Context(), wot.Order{}); !errors.Is(err, wot.ErrNotSent) {
+			b.Errorf("with no chip: %v", err)
+		}
+		b.Plug()
+		time.Sleep(time.Minute)
+		b.Unplug() // This time no command shows it.
+		b.Plug()
+		time.Sleep(time.Minute)
+		if _, err := command(b.Context(), wot.Order{}); err != nil || !b.Active("chip/2") {
+			b.Errorf("after its return: %v", err)
+		}
+	})
+}
+
 func TestOutputKeepsItsLevelThroughAReloadAndEndsIdle(t *testing.T) {
 	onVirtualChip(t, func(b bench) {
 		td := on("actions", `"input": {"type": "boolean"},`, "chip/2")

@@ -17,10 +17,14 @@ import (
 const (
 	// maxEdges is the most that the kernel will keep for a request.
 	maxEdges = 1024
-	// chipCheck is how often a quiet input's chip is asked whether it is still there.
+	// chipCheck is how often a quiet line's chip is asked whether it is still there.
 	// The kernel may wake nobody when one is unplugged, and its button would stay "not pressed".
 	chipCheck = 2 * time.Second
 )
+
+// errChipGone is the kernel's answer, before it does anything, to each call on the line of
+// an unplugged chip.
+const errChipGone = unix.ENODEV
 
 var errEdgesLost = errors.New("edges came faster than they could be read, and some were lost")
 
@@ -132,12 +136,14 @@ var eventSize = binary.Size(uapi.LineEvent{})
 // epoch makes all pins check their chips in the same wake-up.
 var epoch = time.Now()
 
+func nextChipCheck() time.Time { return epoch.Add(time.Since(epoch).Truncate(chipCheck) + chipCheck) }
+
 func (p *kernelPin) edges(until time.Time) ([]edge, error) {
 	if !until.IsZero() {
 		return p.edgesBy(until)
 	}
 	for {
-		edges, err := p.edgesBy(epoch.Add(time.Since(epoch).Truncate(chipCheck) + chipCheck))
+		edges, err := p.edgesBy(nextChipCheck())
 		if len(edges) == 0 && err == nil {
 			_, err = p.levels()
 		}

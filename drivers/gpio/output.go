@@ -33,10 +33,17 @@ func (c *claim) useOutput(ctx context.Context) error {
 	c.setProblemLocked(nil)
 	c.mu.Unlock()
 
-	select {
-	case err = <-broken:
-	case <-ctx.Done():
-		err = errReleased
+	for err == nil {
+		select {
+		case err = <-broken:
+		case <-time.After(time.Until(nextChipCheck())):
+			// Any other failure to read is no reason to turn the output off.
+			if _, problem := pin.level(); errors.Is(problem, errChipGone) {
+				err = fmt.Errorf("cannot read %s: %w", c.place, problem)
+			}
+		case <-ctx.Done():
+			err = errReleased
+		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -51,7 +58,11 @@ func (c *claim) set(ctx context.Context, s setting) error {
 		return fmt.Errorf("%w: %w", wot.ErrNotSent, err)
 	}
 	defer c.mu.Unlock()
-	return c.playLocked(s, time.Now(), 0)
+	err := c.playLocked(s, time.Now(), 0)
+	if errors.Is(err, errChipGone) {
+		return fmt.Errorf("%w: %w", wot.ErrNotSent, err)
+	}
+	return err
 }
 
 // playLocked sets the level that is due a time after start, and plans the next change.

@@ -26,8 +26,6 @@ type VirtualChip struct {
 	absent  bool
 }
 
-var errUnplugged = errors.New("the virtual chip is unplugged")
-
 // NewVirtual returns a binding that touches no hardware, and the chip behind it.
 func NewVirtual() (*Binding, *VirtualChip) {
 	chip := &VirtualChip{levels: map[string]float64{}, holders: map[string]*virtualPin{}}
@@ -82,7 +80,7 @@ func (c *VirtualChip) Unplug() {
 	defer c.mu.Unlock()
 	c.absent = true
 	for _, p := range c.holders {
-		p.problem = errUnplugged
+		p.problem = errChipGone
 		chans.Signal(p.ready)
 	}
 }
@@ -130,7 +128,7 @@ func (c *VirtualChip) open(r request) (*virtualPin, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.absent {
-		return nil, errUnplugged
+		return nil, errChipGone
 	}
 	offset, _ := numberAfter("", r.line)
 	p := &virtualPin{identity: identity{r, offset}, board: c, ready: make(chan struct{}, 1)}

@@ -5,8 +5,10 @@ package gpio_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -311,8 +313,11 @@ func unpluggedChipIsPickedUpAgain(b bench) {
 	case <-time.After(rig.Patience):
 		b.Error("a button that is gone is still watched")
 	}
-	if b.set(output, true) == nil {
-		b.Error("a line that is gone was set")
+	rig.Eventually(b, "the output to be down with no command", func() bool {
+		return !slices.ContainsFunc(b.binding.Links(), func(link wot.Link) bool { return link.Up })
+	})
+	if err := b.set(output, true); !errors.Is(err, wot.ErrNotSent) {
+		b.Errorf("a line that is gone gave %v", err)
 	}
 	store("live", "1")
 	rig.Eventually(b, "the chip to be claimed again", func() bool { return b.set(output, true) == nil })

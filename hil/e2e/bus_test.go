@@ -26,7 +26,7 @@ func busToken(s *rig.Site) string { return strings.TrimSpace(s.Expect(0, "token"
 func startBusMachine(t *testing.T) *machine {
 	device, broker := startHTTPMachine(t), rig.StartMosquitto(t)
 	cable := newCable(t, "tcp", strings.TrimPrefix(broker.URL, "mqtt://"))
-	m := &machine{link: cable, done: "confirmed", received: device.received, report: device.report}
+	m := &machine{link: cable, onBus: true, done: "confirmed", received: device.received, report: device.report}
 	var token string
 	m.announce = func(name string) string {
 		gateway := newSite(t, []string{name + "__drive", name + "__dose"}, "{}", device.td(name))
@@ -39,7 +39,6 @@ func startBusMachine(t *testing.T) *machine {
 	m.join = func(s *site) {
 		s.Env = append(s.Env, "BUS_TOKEN="+token)
 		s.Edit("thingward.json", "{", `{"broker": "`+cable.near+`", "logins": {"agent": {"user": "agent"}}, "token_env": {"agent": "BUS_TOKEN"},`)
-		s.Expect(0, "things") // From here on it has a copy of the TDs, as it would of a file.
 	}
 	return m
 }

@@ -232,3 +232,22 @@ func TestGuarantee10BrokerRestartStopsTheHeaterAndRestoresTheInterlock(t *testin
 	g.heat()
 	g.expectPlug(off, on)
 }
+
+func TestQuotedNumberIsRefusedByFieldAndTypeWithinItsLimitToo(t *testing.T) {
+	t.Parallel()
+	m := startHTTPMachine(t)
+	s := m.site(t)
+	s.Serve()
+	for _, args := range []string{`{"ml":"99"}`, `{"ml":"3"}`} {
+		rig.Contains(t, s.expect("refused input", "rover__dose", args).Detail, "ml", "number")
+	}
+	s.expect(m.done, "rover__dose", ml(3))
+	m.expect(t, dosed(3))
+}
+
+func TestTwoThingsWhoseIDsGiveOneNameDoNotLoad(t *testing.T) {
+	t.Parallel()
+	arm := func(id string) string { return rig.TD(id, "local://arm/", `"properties": {}`) }
+	rig.Contains(t, newSite(t, []string{}, "{}", arm("arm:1"), arm("arm:2")).Expect(1, "check"), "things/0.json", "things/1.json", "arm")
+	newSite(t, []string{}, "{}", arm("left:1"), arm("right:1")).Expect(0, "check")
+}

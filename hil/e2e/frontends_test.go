@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -84,7 +85,7 @@ func openHTTP(s *site) frontEnd {
 // openConsole makes a person of the client, and calls as the page does: with the two
 // halves of a session, and no token.
 func openConsole(s *site) frontEnd {
-	s.Edit("thingward.json", `"clients"`, `"people"`)
+	s.Edit("thingward.json", `], "clients": [`, ", ")
 	s.Serve()
 	header, reply := s.request(http.MethodPost, "/console/session", `{"token": "`+token+`"}`, "Authorization", "")
 	text, err := io.ReadAll(reply)
@@ -306,22 +307,59 @@ func TestGuarantee4EveryFrontEndTellsFailedFromUnknown(t *testing.T) {
 	}
 }
 
+// answerInTurn has alice give these answers to her next questions, and returns those.
+func (s *site) answerInTurn(answers ...bool) (asked []safety.Question) {
+	const header, alice = "Authorization", "Bearer " + alicesToken
+	for _, yes := range answers {
+		var open []safety.Question
+		rig.Eventually(s.t, "a question", func() bool {
+			open = rig.Decode[[]safety.Question](s.t, s.text(http.MethodGet, "/things/thingward/properties/questions", "", header, alice))
+			return len(open) > 0
+		})
+		asked = append(asked, open[0])
+		s.expect("confirmed", "thingward__answer", fmt.Sprintf(`{"id": %q, "yes": %t}`, open[0].ID, yes), header, alice)
+	}
+	return asked
+}
+
+func TestGuarantee8EveryFrontEndWaitsForThePersonsAnswerToEachCall(t *testing.T) {
+	t.Parallel()
+	for name, front := range frontEnds {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := startHTTPMachine(t)
+			s := m.site(t)
+			s.addGuard(`"approve": {"rover__dose": "Dose?"}, "person": "alice"`)
+			call := front.open(s)
+			var asked []safety.Question
+			var alice sync.WaitGroup
+			defer alice.Wait()
+			alice.Go(func() { asked = s.answerInTurn(true, false) })
+			equal(t, "the verdict after a yes", rig.Verdict(call("rover__dose", ml(1), "")), "confirmed")
+			equal(t, "the verdict after a no", rig.Verdict(call("rover__dose", ml(2), "")), "refused declined")
+			alice.Wait()
+			equal(t, "what she saw", asJSON(asked[0].Args)+asJSON(asked[1].Args), ml(1)+ml(2))
+			m.expect(t, dosed(1))
+		})
+	}
+}
+
 func TestGuarantee6KilledCallerIsStopped(t *testing.T) {
 	t.Parallel()
-	for name, drive := range map[string]func(*testing.T, *site) *rig.Process{
-		"MCP over stdio": func(t *testing.T, s *site) *rig.Process {
+	for name, drive := range map[string]func(*testing.T, *site, string) *rig.Process{
+		"MCP over stdio": func(t *testing.T, s *site, target string) *rig.Process {
 			d := startDialogue(t, s.Command("mcp", "agent"))
-			callTools(t, d.ask)("rover__drive", fast, "")
+			callTools(t, d.ask)(target, fast, "")
 			return d.Process
 		},
-		"a held call": func(t *testing.T, s *site) *rig.Process {
-			return rig.Start(t, s.Command("call", "--as", "agent", "--hold", "500", "rover__drive", fast))
+		"a held call": func(t *testing.T, s *site, target string) *rig.Process {
+			return rig.Start(t, s.Command("call", "--as", "agent", "--hold", "500", target, fast))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onEachDriver(t, func(t *testing.T, s *site, m *machine) {
 				s.Serve()
-				caller := drive(t, s)
+				caller := drive(t, s, m.drive())
 				m.expect(t, drove)
 				caller.Stop(syscall.SIGKILL)
 				m.expect(t, drove, stood)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,33 +15,83 @@ import (
 	"testing"
 
 	"thingward/hil/rig"
+	"thingward/wot"
 )
 
-// drivers lists what the conformance suite runs on.
-var drivers = map[string]func(*testing.T) *machine{
-	"http": startHTTPMachine,
-	"coap": startCoAPMachine,
-	"mqtt": startMQTTMachine,
-	"bus":  startBusMachine,
+// A need is what a test asks of a machine that not every kind can give.
+type need int
 
-	"ros2 topics":   func(t *testing.T) *machine { return startROSMachine(t, "msg", "sent") },
-	"ros2 services": func(t *testing.T) *machine { return startROSMachine(t, "srv", "confirmed") },
+const (
+	crashing  need = iota // outlast a daemon that is killed
+	muting                // take a command and lose its answer
+	reporting             // have properties and events
+	retaining             // tell a new subscriber of its last event
+	varying               // report any value, of the wrong type too
+	resending             // take the repeats of a lease
+)
+
+type driver struct {
+	start func(*testing.T) *machine
+	// lacks says why a need cannot be met. The tests that have it are skipped with those words.
+	lacks map[need]string
+}
+
+// drivers lists what the conformance suite runs on.
+var drivers = map[string]driver{
+	"http": {start: startHTTPMachine},
+	"coap": {start: startCoAPMachine},
+	"mqtt": {start: startMQTTMachine},
+	"bus":  {start: startBusMachine},
+
+	"ros2 topics":        {start: func(t *testing.T) *machine { return startROSMachine(t, "msg", "sent") }},
+	"ros2 services":      {start: func(t *testing.T) *machine { return startROSMachine(t, "srv", "confirmed") }},
+	"rosbridge topics":   {start: func(t *testing.T) *machine { return startBridgedMachine(t, "msg", "sent") }},
+	"rosbridge services": {start: func(t *testing.T) *machine { return startBridgedMachine(t, "srv", "confirmed") }},
+
+	"gpio": {startGPIOMachine, map[need]string{
+		crashing: "the virtual chip is in the daemon's process; hil/appliance kills one that holds a real kernel's line",
+		muting:   "a line is set by one system call, which has no answer to lose",
+		varying:  "a line has only two levels",
+	}},
+	"host": {startHostMachine, map[need]string{
+		muting:    "a command is confirmed by its own start, which has no answer to lose",
+		reporting: "the host has only actions",
+		resending: "a command is a long action, which the kernel does not repeat",
+	}},
+	"sim": {startTwinMachine, map[need]string{
+		crashing:  "a twin is in the daemon's process, and ends with it",
+		retaining: "a twin keeps no event: it replays one only when told to",
+	}},
+}
+
+// unmet gives the reason why one of the needs cannot be met, or "".
+func (d driver) unmet(needs ...need) (reason string) {
+	for _, need := range needs {
+		reason = cmp.Or(reason, d.lacks[need])
+	}
+	return reason
 }
 
 // A machine is a device with the actions drive and dose, the boolean property gate
 // and the numeric event bump.
 type machine struct {
 	link
+	// name is its Thing's. The default is rover.
+	name string
 	// base is the TD's. The others are what each kind of form has after its href.
 	base, commandTerms, gateTerms, bumpTerms string
-	// queries holds what follows a name in its href.
-	queries map[string]string
+	// hrefs holds those that differ from their affordance's name.
+	hrefs map[string]string
 	// failsSilently is set where nothing but time shows that the link is cut.
 	failsSilently bool
-	// announce and join are set for a machine on the fleet bus. The one gives its fleet
-	// entry, and the other puts a site on that bus.
+	// announce gives the fleet entry of a machine that has no TD file, and join adds to a
+	// site's configuration what that entry needs.
 	announce func(name string) string
 	join     func(*site)
+	onBus    bool
+	// binding is set for a machine that is part of its driver. The daemon then runs in the
+	// test's own process.
+	binding wot.Binding
 	// done is the outcome of a call that gets through.
 	done string
 	// received lists the commands so far, as `dose {"ml":1}`.
@@ -65,15 +116,19 @@ const (
 	fast  = `{"speed":1}`
 )
 
-func ml(amount int) string    { return fmt.Sprintf(`{"ml":%d}`, amount) }
-func dosed(amount int) string { return "dose " + ml(amount) }
+func ml(amount float64) string    { return fmt.Sprintf(`{"ml":%g}`, amount) }
+func dosed(amount float64) string { return "dose " + ml(amount) }
+
+func (m *machine) thing() string { return cmp.Or(m.name, "rover") }
+func (m *machine) dose() string  { return m.thing() + "__dose" }
+func (m *machine) drive() string { return m.thing() + "__drive" }
 
 func (m *machine) td(name string) string {
 	if m.announce != nil {
 		return m.announce(name)
 	}
 	form := func(name, terms string) string {
-		return `"forms": [{"href": "` + name + m.queries[name] + `"` + terms + `}]`
+		return `"forms": [{"href": "` + cmp.Or(m.hrefs[name], name) + `"` + terms + `}]`
 	}
 	return rig.TD(name, m.base, `
 	"properties": {"gate": {"type": "boolean", "readOnly": true, "observable": true, `+form("gate", m.gateTerms)+`}},
@@ -95,9 +150,12 @@ const roverGuards = `{
 	"stop": {"rover__drive": [{"invoke": "rover__drive", "args": {"speed": 0}}]},
 	"lease": {"rover__drive": {"for": 600}}}`
 
-// site makes the machine the Thing "rover", with all but purge granted.
+// site grants all but purge.
 func (m *machine) site(t *testing.T) *site {
-	return newSite(t, []string{"rover__drive", "rover__dose"}, roverGuards, m.td("rover")).joining(m)
+	guards := strings.ReplaceAll(roverGuards, "rover", m.thing())
+	s := newSite(t, []string{m.drive(), m.dose()}, guards, m.td(m.thing())).joining(m)
+	s.binding = m.binding
+	return s
 }
 
 func (s *site) joining(machines ...*machine) *site {
@@ -105,6 +163,9 @@ func (s *site) joining(machines ...*machine) *site {
 		if m.join != nil {
 			m.join(s)
 		}
+	}
+	if slices.ContainsFunc(machines, func(m *machine) bool { return m.onBus }) {
+		s.Expect(0, "things") // From here on it has a copy of the TDs, as it would of a file.
 	}
 	return s
 }
@@ -119,17 +180,33 @@ func matches(pattern *regexp.Regexp, text string) (found []string) {
 	return found
 }
 
+// A logbook is a machine's list of commands.
+type logbook struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (l *logbook) note(name, args string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lines = append(l.lines, strings.TrimSpace(name+" "+args))
+}
+
+func (l *logbook) read() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.lines)
+}
+
 // startHTTPMachine reports by long poll. A read of gate is told apart by its query.
 func startHTTPMachine(t *testing.T) *machine {
 	var mu sync.Mutex
-	var received []string
+	var commands logbook
 	latest, news := map[string]string{}, map[string]chan string{"gate": make(chan string, 64), "bump": make(chan string, 64)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /{name}", func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		mu.Lock()
-		defer mu.Unlock()
-		received = append(received, strings.TrimSpace(r.PathValue("name")+" "+string(body)))
+		commands.note(r.PathValue("name"), string(body))
 		w.WriteHeader(http.StatusNoContent)
 	})
 	mux.HandleFunc("GET /{name}", func(w http.ResponseWriter, r *http.Request) {
@@ -153,11 +230,7 @@ func startHTTPMachine(t *testing.T) *machine {
 		link: cable, base: "http://" + cable.near + "/", done: "confirmed",
 		gateTerms: `, "subprotocol": "longpoll", "op": "observeproperty"}, {"href": "gate?now", "op": "readproperty"`,
 		bumpTerms: `, "subprotocol": "longpoll"`,
-		received: func() []string {
-			mu.Lock()
-			defer mu.Unlock()
-			return slices.Clone(received)
-		},
+		received:  commands.read,
 		report: func(name, value string) {
 			mu.Lock()
 			latest[name] = value

@@ -50,14 +50,18 @@ func startROSMachine(t *testing.T, category, done string) *machine {
 	r.Restore()
 	return &machine{
 		link: r, base: "ros2://" + domain + "/", done: done, failsSilently: true,
-		queries: map[string]string{
-			"drive": "?type=rover/" + category + "/Drive", "dose": "?type=rover/" + category + "/Dose", "purge": "?type=std_msgs/msg/Empty",
-			"gate": "?type=std_msgs/msg/Bool", "bump": "?type=std_msgs/msg/Float64",
-		},
+		hrefs:     rosHrefs(category),
 		gateTerms: `, "tw:path": "data"`, bumpTerms: `, "tw:path": "data"`,
 		received: func() []string { return matches(printedCommand, r.Output()) },
 		report: func(name, value string) {
 			r.tell(name, cmp.Or(map[string]string{"false": "0", "true": "1", "ajar": "2"}[value], value))
 		},
+	}
+}
+
+func rosHrefs(category string) map[string]string {
+	return map[string]string{
+		"drive": "drive?type=rover/" + category + "/Drive", "dose": "dose?type=rover/" + category + "/Dose", "purge": "purge?type=std_msgs/msg/Empty",
+		"gate": "gate?type=std_msgs/msg/Bool", "bump": "bump?type=std_msgs/msg/Float64",
 	}
 }

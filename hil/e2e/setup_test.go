@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -12,6 +14,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -20,9 +23,10 @@ import (
 	"thingward/hil/rig"
 	"thingward/safety"
 	"thingward/safety/record"
+	"thingward/wot"
 )
 
-const token = "agent-0123456789abcdef"
+const token, alicesToken = "agent-0123456789abcdef", "alice-0123456789abcdef"
 
 func TestMain(m *testing.M) {
 	if _, err := rig.Binary(); err != nil {
@@ -31,13 +35,56 @@ func TestMain(m *testing.M) {
 	}
 	rig.Isolate()
 	_ = flag.Set("test.parallel", "12") // These tests mostly wait. The command line overrides it.
-	os.Exit(m.Run())
+	// Every daemon inherits the tokens. A site's own runtime folder replaces this one.
+	runtime, err := os.MkdirTemp("", "thingward")
+	if err = errors.Join(err, os.Setenv("THINGWARD_RUNTIME_DIR", runtime), os.Setenv("AGENT_TOKEN", token), os.Setenv("ALICE_TOKEN", alicesToken)); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(runtime)
+	m.Run()
 }
 
-// A site has the client "agent", whose token is known.
+// A site has the client "agent" and the person "alice", whose tokens are known.
 type site struct {
 	*rig.Site
 	t *testing.T
+	// binding, unless nil, serves every scheme for a daemon in this process, which is inside.
+	binding wot.Binding
+	inside  *daemon.Daemon
+}
+
+// Serve starts the daemon, and waits until it serves.
+func (s *site) Serve() {
+	s.t.Helper()
+	if s.binding == nil {
+		s.Site.Serve()
+		return
+	}
+	d, err := daemon.Start(context.Background(), daemon.Options{
+		Config: s.Path("thingward.json"), HTTP: true, Socket: true, Watch: true,
+		Bindings: func(string) wot.Binding { return s.binding },
+	})
+	rig.Must(s.t, err)
+	s.inside, s.URL = d, d.URL()
+	s.t.Cleanup(func() {
+		if s.inside == d {
+			s.end(syscall.SIGTERM)
+		}
+	})
+}
+
+// end waits for the daemon to end. One in this process can only be closed in good order.
+func (s *site) end(signal syscall.Signal) {
+	s.t.Helper()
+	if d := s.inside; d != nil {
+		s.inside = nil
+		rig.Must(s.t, d.Close())
+		return
+	}
+	if s.Daemon.Stop(signal); signal == syscall.SIGTERM {
+		equal(s.t, "the exit code", s.Daemon.ProcessState.ExitCode(), 0)
+	}
 }
 
 // newSite grants the agent every read and the targets in may, and guards them with
@@ -52,8 +99,8 @@ func newSite(t *testing.T, may []string, guards string, tds ...string) *site {
 		}
 	}
 	files["thingward.json"] = fmt.Sprintf(`{"fleet": %s, "safety": ["safety.json"], "listen": "127.0.0.1:0", "timeout": 30,
-		"clients": [{"name": "agent", "token_env": "AGENT_TOKEN", "reads": ["*"], "may": %s}]}`, asJSON(fleet), asJSON(may))
-	return &site{rig.NewSite(t, files, "AGENT_TOKEN="+token, "AMENT_PREFIX_PATH="+rig.Root()+"/hil/e2e/peers"), t}
+		"people": [{"name": "alice", "token_env": "ALICE_TOKEN"}], "clients": [{"name": "agent", "token_env": "AGENT_TOKEN", "reads": ["*"], "may": %s}]}`, asJSON(fleet), asJSON(may))
+	return &site{Site: rig.NewSite(t, files, "AMENT_PREFIX_PATH="+rig.Root()+"/hil/e2e/peers"), t: t}
 }
 
 func asJSON(value any) string {
@@ -74,14 +121,16 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 // A connection is never reused, so that net/http has no reason to repeat a request.
 var web = &http.Client{Timeout: rig.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 
-// request takes headers as pairs of name and value. The test closes the body.
+// request takes headers as pairs of name and value, where "" means none. The test closes the body.
 func (s *site) request(method, path, body string, headers ...string) (http.Header, io.Reader) {
 	s.t.Helper()
 	request, err := http.NewRequest(method, s.URL+path, strings.NewReader(body))
 	rig.Must(s.t, err)
 	request.Header.Set("Authorization", "Bearer "+token)
 	for pair := range slices.Chunk(headers, 2) {
-		request.Header.Set(pair[0], pair[1])
+		if request.Header.Del(pair[0]); pair[1] != "" {
+			request.Header.Set(pair[0], pair[1])
+		}
 	}
 	response, err := web.Do(request)
 	rig.Must(s.t, err)
@@ -101,10 +150,16 @@ func pathOf(kind, target string) string {
 	return "/things/" + strings.Replace(target, "__", "/"+kind+"/", 1)
 }
 
-// call invokes an action over HTTP, as the agent.
+// call invokes an action over HTTP, as the agent. It waits for a command of the host's to
+// end, so that the next does not overtake it.
 func (s *site) call(target, args string, headers ...string) safety.Result {
 	s.t.Helper()
-	return rig.Decode[safety.Result](s.t, s.text(http.MethodPost, pathOf("actions", target), args, append(headers, "Accept", api.Envelope)...))
+	path := pathOf("actions", target)
+	result := rig.Decode[safety.Result](s.t, s.text(http.MethodPost, path, args, append(headers, "Accept", api.Envelope)...))
+	if result.Running && strings.HasPrefix(target, "host__") {
+		rig.Eventually(s.t, target+" to end", func() bool { return !strings.Contains(s.text(http.MethodGet, path+"/"+result.ID, ""), "running") })
+	}
+	return result
 }
 
 // expect makes a call that must have this verdict.

@@ -59,7 +59,7 @@ func (d *Daemon) busThings(ctx context.Context, keys *fleet.Bus, state string) (
 	if d.bus.directory == nil && d.options.BusTDs != nil {
 		d.bus.directory = fleet.NewDirectory(keys.At.Prefix, d.options.BusTDs)
 	} else if d.bus.directory == nil && d.options.Fetch != nil { // Only a scenario keeps a load off the network.
-		return nil, nil, errors.New("a scenario cannot reach the bus; add --gateway FILE for each gateway, whose Things then have twins")
+		return nil, nil, errors.New("a scenario touches no network")
 	}
 	if d.bus.directory == nil {
 		var copied map[string][]byte

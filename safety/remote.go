@@ -92,7 +92,9 @@ func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result 
 // EndHold stops a call that another host has held, and reports on the stops.
 func (k *Kernel) EndHold(ctx context.Context, caller, session, target string) []StopStatus {
 	k.mu.Lock()
-	attempts := k.stopWhereLocked(holdEnded, func(c *call) bool { return c.holder() == holder{caller, session} && c.grant.name == target })
+	attempts := k.stopWhereLocked(holdEnded, func(c *call) bool {
+		return c.holder() == holder{caller, session} && c.grant.affordance.Target() == target
+	})
 	k.mu.Unlock()
 	return k.report(ctx, attempts)
 }

@@ -113,6 +113,9 @@ func (a *app) orderFleet(ctx context.Context, resume bool, reason string) error 
 			describeStops(t, report.Stops)
 		})
 	})
+	if failed && resume {
+		a.note(`A gateway resumes for one of its "people" who may thingward__resume, named by --as; or by "thingward resume" on its own machine.`)
+	}
 	return failIf(failed && err == nil, exitError, err)
 }
 

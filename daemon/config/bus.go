@@ -109,8 +109,10 @@ func (l *loader) readBusThings() {
 		return
 	}
 	things, notes, err := l.BusOptions.Things(l.ctx, l.bus, l.Folder)
-	if err != nil {
-		l.problems.Add(at, "cannot find the Things on the bus: %v", err)
+	if l.busUnreached = err != nil; l.busUnreached {
+		l.problems.Add(at, "cannot find the Things on the bus: %v; check, generate and test take --gateway FILE in its place", err)
+	} else if len(things) == 0 {
+		notes = append(notes, fmt.Errorf("no gateway has put a Thing on the bus under %s/, or the broker's ACL hides them", l.bus.At.Prefix))
 	}
 	for _, note := range notes {
 		l.busNotes.Add(at, "%v", note)
@@ -121,6 +123,15 @@ func (l *loader) readBusThings() {
 	for _, thing := range l.remote {
 		l.inputs.sum(thing.Name, nil)
 	}
+}
+
+// withBusCauses adds why Things may be missing. If the bus could not be reached, that stands
+// for all the names that were not found, which would bury it.
+func (l *loader) withBusCauses(problems Problems) Problems {
+	return append(slices.DeleteFunc(problems, func(p jsonc.Problem) bool {
+		notFound := strings.HasPrefix(p.Message, "there is no ") && strings.Contains(p.Message, wot.Separator) || strings.Contains(p.Message, " matches no ")
+		return l.busUnreached && notFound
+	}), l.busNotes...)
 }
 
 // addThings adds those whose names are free, and returns them.

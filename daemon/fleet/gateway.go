@@ -44,6 +44,8 @@ type Gateway struct {
 	// changed receives after each new face.
 	changed chan struct{}
 	link    atomic.Pointer[fleetbus.Link]
+	// trouble is why the last try to connect failed, so that an outage is logged once.
+	trouble string
 }
 
 // A face is what one plan shows to the bus. It never changes.
@@ -155,9 +157,13 @@ func (g *Gateway) connect(ctx context.Context) (fleetbus.Conn, error) {
 	}
 	var err error
 	if c.Conn, err = g.dial(ctx, c.first.At, c.first.Login, c.presence(false)); err != nil {
-		g.log.Warn("cannot join the bus", "broker", c.first.At.URL(), "error", err)
+		if err.Error() != g.trouble && ctx.Err() == nil {
+			g.log.Warn("cannot join the bus, and will keep trying", "broker", c.first.At.URL(), "error", err)
+		}
+		g.trouble = err.Error()
 		return nil, err
 	}
+	g.trouble = ""
 	return c, nil
 }
 

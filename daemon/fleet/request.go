@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
@@ -216,6 +217,9 @@ func (r *request) identify(f *face) error {
 	if known && role != safety.Client && role != safety.Person || strings.HasPrefix(caller, rolePrefix) || caller == agents.Terminal || caller == safety.Owner {
 		caller = "bus:" + caller
 	}
+	if _, known := policy.Role(caller); !known && r.is(fleetbus.Stop) { // That much its own agents and rules may do.
+		caller = cmp.Or(f.ownCaller(r.User), caller)
+	}
 	r.call.Caller, r.call.Session, r.roles = caller, r.session(), roles
 	if len(roles) > 0 && !r.granted(policy, caller) {
 		if i := slices.IndexFunc(roles, func(role string) bool { return r.granted(policy, rolePrefix+role) }); i >= 0 {
@@ -223,6 +227,16 @@ func (r *request) identify(f *face) error {
 		}
 	}
 	return nil
+}
+
+// ownCaller returns the caller of this host that is a user on the bus, if one is.
+func (p *Plan) ownCaller(user string) string {
+	for _, caller := range p.spec.Callers {
+		if p.Tokens[caller.Name] != "" && p.User(caller.Name) == user {
+			return caller.Name
+		}
+	}
+	return ""
 }
 
 // stillProved reports whether the request would be taken for the same caller's now.

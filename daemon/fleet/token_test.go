@@ -60,6 +60,9 @@ func TestOnlyASoundTokenOnItsOwnTopicPasses(t *testing.T) {
 	i, stranger, now := newIssuer(t), newIssuer(t), time.Now().Unix()
 	with := func(changes jwt.MapClaims) string { return i.sign(jwt.SigningMethodRS256, i.key, changes) }
 	v := newVerifier(*i.Guard, i.jwks())
+	extended, _, _ := jwt.NewParser().ParseUnverified(i.token, jwt.MapClaims{})
+	extended.Header["crit"] = []string{"bound"}
+	critical, _ := extended.SignedString(i.key)
 	for name, c := range map[string]struct {
 		token      string
 		call, stop bool
@@ -79,6 +82,7 @@ func TestOnlyASoundTokenOnItsOwnTopicPasses(t *testing.T) {
 		"unsigned":              {token: i.sign(jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, nil)},
 		"HS256":                 {token: i.sign(jwt.SigningMethodHS256, i.jwks(), nil)},
 		"RS512":                 {token: i.sign(jwt.SigningMethodRS512, i.key, nil)},
+		"a critical extension":  {token: critical},
 		"missing":               {},
 		"huge":                  {token: strings.Repeat("a", 1<<20)},
 	} {

@@ -89,9 +89,6 @@ func (b *Binding) Hold(ctx context.Context, order wot.Order, a *wot.Affordance) 
 	} else if !leased {
 		chans.Await(ctx, h.ended)
 	}
-	if a.Kind == wot.Property {
-		target += wot.Separator + "set"
-	}
 	if _, err = h.ask(context.Background(), fleetbus.Cancel, nil, fleetbus.Property{Key: fleetbus.Held, Value: target}); err != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -52,6 +53,13 @@ func startDevice(t *testing.T, address string) *device {
 	d, mux := &device{t: t, host: listener.Addr().String()}, http.NewServeMux()
 	mux.HandleFunc("/{$}", d.bridge)
 	mux.HandleFunc("GET /bump", d.bump)
+	mux.HandleFunc("/log/{level}", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		d.note(r.Method+" "+r.URL.RequestURI()+string(body), nil)
+		size, _ := strconv.Atoi(r.FormValue("size")) // It is optional.
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, "%q", strings.Repeat("x", size))
+	})
 	mux.HandleFunc("/{name}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if r.Method == http.MethodGet {

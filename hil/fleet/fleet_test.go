@@ -190,7 +190,7 @@ func TestGuarantee10HostMayStartBeforeItsGateway(t *testing.T) {
 	host := rig.Start(t, f.Command("serve"))
 	host.Await(t, regexp.MustCompile("waiting for gateways"))
 	f.startGateway()
-	host.Await(t, regexp.MustCompile("msg=serving"))
+	host.Await(t, serving)
 	f.expect("confirmed", "rover__dose", dose(1))
 
 	f.Edit("rover.json", `"purge"`, `"rinse"`)
@@ -347,6 +347,7 @@ func TestAgentsRulesChatAndMCPWorkOverTheBus(t *testing.T) {
 	f.device.bumps.Store(1)
 	f.device.expect(dosed(1), dosed(7), dosed(7), dosed(9))
 	rig.Contains(t, f.Expect(0, "log", "gateway.json", "--json", "-n", "0", "--kind", "intent"), `"caller":"keeper"`, `"caller":"bumped"`)
+	rig.Contains(t, f.Expect(0, "stop", "--fleet", "--as", "keeper"), "stopped the gateway of rover", "stopped the gateway of keeper")
 }
 
 func TestGatewayWithoutAGuardServesOnlyWhatAnonymousIsGranted(t *testing.T) {

@@ -4,6 +4,7 @@ package fleet
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -75,18 +76,70 @@ func TestKeepaliveAndHoldRenewTheGatewaysLease(t *testing.T) {
 		f.device.expect(drove, stood)
 		f.expect("refused lease", "thingward__keepalive", "")
 	})
-	t.Run("hold", func(t *testing.T) {
-		t.Parallel()
-		f := newFleet(t)
-		f.Write("guards.json", guards)
-		f.Write("own.json", "{"+driveStop+"}")
-		f.Edit("thingward.json", "{", `{"safety": "own.json",`)
-		f.start().Expect(0, "call", "--as", "pilot", "--hold", "5", "rover__drive", fast)
-		f.device.expect(drove, stood)
-		if log := f.Expect(0, "log", "gateway.json", "--json", "-n", "0"); strings.Contains(log, "lease expired") {
-			t.Fatal(log)
-		}
-	})
+	for name, own := range map[string]string{"hold": "{}", "hold, with a stop at the host too": "{" + driveStop + "}"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t)
+			f.Write("guards.json", guards)
+			f.Write("own.json", own)
+			f.Edit("thingward.json", "{", `{"safety": "own.json",`)
+			rig.Contains(t, f.start().Expect(0, "call", "--json", "--as", "pilot", "--hold", "5", "rover__drive", fast), "stopped after 5 s: its hold ended")
+			if got := f.device.commands(); !slices.Equal(got, []string{drove, stood}) {
+				t.Fatalf("at the answer the device had received %q", got)
+			}
+			if log := f.Expect(0, "log", "gateway.json", "--json", "-n", "0"); strings.Contains(log, "lease expired") {
+				t.Fatal(log)
+			}
+		})
+	}
+}
+
+func TestGuarantee6HoldEndsOnlyItsOwnCallAndEndsWithAStopOrItsHost(t *testing.T) {
+	t.Parallel()
+	const ran, rested = `mode "run"`, `mode "rest"`
+	f := newFleet(t)
+	f.Write("guards.json", `{"stop": {"rover__drive": [{"invoke": "rover__drive", "args": {"speed": 0}}],
+		"rover__mode": [{"invoke": "rover__mode", "args": "rest"}]}, "lease": {"rover__drive": {"for": 3}}}`)
+	f.start()
+	hold := func(seconds, target, args string) *rig.Process {
+		return rig.Start(t, f.Command("call", "--as", "pilot", "--hold", seconds, target, args))
+	}
+	f.Expect(3, "call", "--as", "pilot", "--hold", "1", "rover__dose", dose(1))
+	driving := hold("25", "rover__drive", fast)
+	f.device.expect(drove)
+	hold("0.1", "rover__mode", `"run"`).Await(t, regexp.MustCompile("its hold ended"))
+	f.device.expect(drove, ran, rested)
+	f.Expect(0, "stop", "thingward.json")
+	driving.Await(t, regexp.MustCompile("it ended early"))
+	f.device.expect(drove, ran, rested, stood)
+
+	f.Expect(0, "resume")
+	hold("25", "rover__drive", fast)
+	f.device.expect(drove, ran, rested, stood, drove)
+	f.Daemon.Stop(syscall.SIGKILL)
+	f.device.expect(drove, ran, rested, stood, drove, stood)
+	rig.Contains(t, f.Expect(0, "log", "gateway.json", "--json", "-n", "0"), "its lease expired")
+}
+
+func TestGuarantee6CallerWithNoHeartbeatKeepsACallOpenOnlyByAskingOrByALease(t *testing.T) {
+	t.Parallel()
+	const timeout, ran = 3 * time.Second, `mode "run"`
+	f := newFleet(t)
+	f.Write("guards.json", `{"stop": {"rover__drive": [{"invoke": "rover__drive", "args": {"speed": 0}}],
+		"rover__mode": [{"invoke": "rover__mode", "args": "rest"}]}, "lease": {"rover__mode": {"for": 600}}}`)
+	f.Edit("gateway.json", "{", fmt.Sprintf(`{"timeout": %g,`, timeout.Seconds()))
+	f.startBroker()
+	f.startGateway()
+	pilot := f.dial("pilot")
+	pilot.ask("rover/props/mode/write", `{"value": "run"}`)
+	pilot.ask("rover/actions/drive", fast)
+	for start := time.Now(); time.Since(start) < timeout+time.Second; time.Sleep(timeout / 20) {
+		pilot.ask("rover/props/mode/read", "")
+	}
+	f.device.expect(ran, drove)
+	f.device.expect(ran, drove, stood)
+	rig.Contains(t, f.Expect(0, "log", "gateway.json", "--json", "-n", "0"), "pilot sends no heartbeat")
+	rig.Contains(t, fmt.Sprint(f.status("gateway.json").Open), "rover__mode")
 }
 
 func TestGuarantee7ResumeThatCameTooLateLiftsNothing(t *testing.T) {
@@ -118,23 +171,36 @@ func TestGuarantee3RequestMeantForAnEarlierConnectionIsNeverSent(t *testing.T) {
 	f.device.expect(dosed(2))
 }
 
-// A time namespace puts the gateway's monotonic clock a year ahead of the host's.
-func TestGuarantee3RequestHeldUpIsNeverSentThoughClocksDisagree(t *testing.T) {
+// A time namespace puts one side's monotonic clock a year ahead. No wall clock is read but for tokens.
+func TestGuarantee3NoRequestIsLateOrActsTwiceThoughClocksDisagree(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t)
-	f.Edit("thingward.json", `"timeout": 30`, `"timeout": 2.5`)
-	f.startBroker()
-	gateway := f.Command("gateway", "gateway.json")
-	gateway.Path, gateway.Args = rig.Need(t, "unshare", "fleet"), slices.Concat([]string{"unshare", "--time", "--monotonic", "31536000", "--boottime", "31536000"}, gateway.Args)
-	f.gateway = rig.Start(t, gateway)
-	f.gateway.Await(t, onBus)
-	f.Serve()
-	f.awaitGateway(true)
-	rig.Must(t, f.gateway.Process.Signal(syscall.SIGSTOP))
-	f.expect("unknown", "rover__dose", dose(1))
-	rig.Must(t, f.gateway.Process.Signal(syscall.SIGCONT))
-	f.doseOnceBack(2)
-	f.device.expect(dosed(2))
+	year := []string{"--time", "--monotonic", "31536000", "--boottime", "31536000"}
+	for name, ahead := range map[string]struct{ gateway, host []string }{"the gateway is ahead": {gateway: year}, "the host is ahead": {host: year}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t)
+			f.Edit("thingward.json", `"timeout": 30`, `"timeout": 3.5`)
+			f.startBroker()
+			f.gateway = startUnder(t, f.Command("gateway", "gateway.json"), append([]string{"unshare"}, ahead.gateway...)...)
+			f.gateway.Await(t, onBus)
+			f.Daemon = startUnder(t, f.Command("serve"), append([]string{"unshare"}, ahead.host...)...)
+			f.Daemon.Await(t, serving)
+			f.awaitGateway(true)
+			f.doseOnceBack(1)
+			thingagent := f.dial("pilot")
+			done, late := thingagent.request("rover/actions/dose", dose(2)), thingagent.request("rover/actions/dose", dose(3))
+			first := thingagent.send(done)
+
+			rig.Must(t, f.gateway.Process.Signal(syscall.SIGSTOP))
+			late.Expiry = 1
+			rig.Must(t, thingagent.Publish(t.Context(), late))
+			f.expect("unknown", "rover__dose", dose(4))
+			rig.Must(t, f.gateway.Process.Signal(syscall.SIGCONT))
+			f.doseOnceBack(5)
+			rig.Contains(t, thingagent.send(done).Get(fleetbus.CallID), first.Get(fleetbus.CallID))
+			f.device.expect(dosed(1), dosed(2), dosed(5))
+		})
+	}
 }
 
 func TestStreamIsNotProlongedByATokenThatLacksItsRole(t *testing.T) {

@@ -53,3 +53,30 @@ func TestGuarantee8ATDsMarkAsksOnceAtTheGatewayAndBindsABareToken(t *testing.T) 
 	calling.Await(t, regexp.MustCompile("confirmed"))
 	f.device.expect(dosed(2))
 }
+
+// withLog gives the rover a property that has URI variables.
+func (f *fleet) withLog() *fleet {
+	f.Edit("rover.json", `"properties": {"mode"`, `"properties": {"log": {"type": "string",
+		"uriVariables": {"level": {"type": "string", "enum": ["info", "error"], "default": "info"}, "size": {"type": "integer"}},
+		"forms": [{"href": "log/{level}{?size}", "op": ["readproperty", "writeproperty"]}]}, "mode"`)
+	f.Edit("thingward.json", `"rover__sweep"`, `"rover__sweep", "rover__log"`)
+	return f
+}
+
+func TestURIVariablesCrossTheBus(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t).withLog().start()
+	rig.Contains(t, f.Expect(0, "read", "--as", "pilot", "rover__log", `{"level": "error", "size": 3}`), "xxx")
+	f.expect("confirmed", "rover__log", `{"value": "a", "level": "error"}`)
+	thingagent := f.dial("pilot")
+	rig.Contains(t, thingagent.ask("rover/props/log/read", `{"level": "../dose"}`), `"denied":true`)
+	thingagent.ask("rover/props/log/write", `{"value": "b"}`)
+	f.device.expect("GET /log/error?size=3", `PUT /log/error"a"`, `PUT /log/info"b"`)
+}
+
+func TestGuarantee4AnswerThatTheBrokerWillNotTakeStillGivesTheOutcome(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t).withLog().start()
+	_, stderr, _ := f.Run("read", "--as", "pilot", "rover__log", fmt.Sprintf(`{"size": %d}`, largestPacket))
+	rig.Contains(t, stderr, "is lost", "over the broker's limit")
+}

@@ -40,21 +40,24 @@ func TestMain(m *testing.M) {
 }
 
 var (
-	users   = []string{"fleet_gw", "agents_gw", "pilot", "visitor", "picker", "keeper", "alice", "bumped"}
-	onBus   = regexp.MustCompile(`on the bus`)
-	leftBus = regexp.MustCompile(`lost the bus`)
+	users = []string{"fleet_gw", "agents_gw", "pilot", "visitor", "picker", "keeper", "alice", "bumped"}
+	onBus = regexp.MustCompile(`on the bus`)
 )
 
 const (
 	guard = `"guard": {"issuers": ["https://issuer.test"], "audience": "fleet", "jwks": "keys/jwks.json"}`
-	// farBroker is the broker's address for a host in another network namespace.
-	farBroker = "10.9.0.1"
+	// subnets is how many the hosts in other network namespaces use between them.
+	subnets = 6
 	// firstPort is below those that the system hands out, since a broker starts long after
 	// its port is chosen. The tests have a network to themselves.
 	firstPort = 20000
+	// largestPacket is what the broker takes.
+	largestPacket = 100_000
 )
 
 var ports atomic.Int32
+
+func ourEnd(subnet int) string { return fmt.Sprintf("10.9.%d.1", subnet) }
 
 // A fleet is a gateway and an agent host, in one folder, with their broker and device.
 type fleet struct {
@@ -108,7 +111,10 @@ func (f *fleet) certify() {
 	rig.Must(f.t, err)
 	template := &x509.Certificate{
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
-		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.ParseIP(farBroker)},
+		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+	}
+	for subnet := range subnets {
+		template.IPAddresses = append(template.IPAddresses, net.ParseIP(ourEnd(subnet)))
 	}
 	template.Subject.CommonName = "broker"
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
@@ -137,7 +143,7 @@ func (f *fleet) startBroker(others ...string) {
 	f.Expect(0, "generate", "--gateway", "gateway.json", "--out", "policy")
 	_, logins := passwords()
 	f.broker = rig.StartMosquitto(f.t, rig.MosquittoLogins(f.t, logins...), "acl_file "+f.Path("policy/acl"),
-		fmt.Sprint("listener ", f.port, " 0.0.0.0"), "certfile "+f.Path("ca.pem"), "keyfile "+f.Path("broker.key"))
+		fmt.Sprint("listener ", f.port, " 0.0.0.0"), "certfile "+f.Path("ca.pem"), "keyfile "+f.Path("broker.key"), fmt.Sprint("max_packet_size ", largestPacket))
 	f.broker.Await(f.t, regexp.MustCompile("running")) // It has read the certificate.
 }
 

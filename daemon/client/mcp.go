@@ -43,7 +43,7 @@ func (c *Client) MCP(ctx context.Context, in io.Reader, out io.Writer) error {
 		_ = conn.CloseWrite() // The other direction reports a failure.
 	}()
 	answered := make(chan error, 1)
-	go func() { answered <- relay(out, response.Body) }()
+	go func(answers io.Reader) { answered <- relay(out, answers) }(response.Body)
 	select {
 	case <-ctx.Done():
 		return nil

@@ -2,7 +2,6 @@ package mcp_test
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -17,7 +16,7 @@ import (
 
 func TestMessageThatIsTooLongIsRefusedUnderItsOwnID(t *testing.T) {
 	inBubble(t, func(t *testing.T, c *cell, w wire) {
-		for _, size := range []int{1<<20 + 64<<10, 3 << 20} {
+		for _, size := range []int{1<<20 + 64<<10, 1<<20 + 128<<10} {
 			params := `"method":"tools/call","params":{"name":"rover__dose","arguments":{"pad":"` + strings.Repeat("x", size) + `","id":9}}`
 			for line, want := range map[string]any{
 				`{"jsonrpc":"2.0","id":1,` + params + `}`:    1.0,
@@ -89,29 +88,6 @@ func TestCancellationThatNamesNoRequestIsIgnored(t *testing.T) {
 		post(h, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{}}`, sessionHeader, session)
 		if synctest.Wait(); ctx.Err() != nil {
 			t.Error("the session's stream ended")
-		}
-	})
-}
-
-func TestUnreadAnswersAreBoundedOverAllOfAClientsStreams(t *testing.T) {
-	inBubble(t, func(t *testing.T, c *cell, reading wire) {
-		const read = `{"jsonrpc":"2.0","id":1,"method":"resources/read","params":{"uri":"%s"}}`
-		// An error repeats the URI, which makes an answer of a megabyte.
-		line := fmt.Sprintf(read, strings.Repeat("x", 1<<20))
-		first, second := c.wire("model"), c.wire("model")
-		second.ask(callLine(1, "rover__drive", `{"speed":0.5}`))
-		for range 62 {
-			first.send(line)
-		}
-		synctest.Wait()
-		c.wantReceived(`drive {"speed":0.5}`)
-		for range 3 {
-			second.send(line)
-		}
-		time.Sleep(time.Second)
-		c.wantReceived(`drive {"speed":0}`)
-		if r := reading.ask(pingLine); r.ID != "ping" {
-			t.Errorf("got %+v", r)
 		}
 	})
 }

@@ -21,7 +21,8 @@ func FuzzObject(f *testing.F) {
 			t.Fatalf("got %v, want %v", err, wantErr)
 		}
 		wantProblem := Pick(inner, Field{"a", &wantA}, Field{"b", &wantB})
-		if got, want := fmt.Sprint(a, b, last, problem), fmt.Sprint(wantA, wantB, wantLast, wantProblem); err == nil && got != want {
+		got, want := fmt.Sprintf("%q %q %q %v", a, b, last, problem), fmt.Sprintf("%q %q %q %v", wantA, wantB, wantLast, wantProblem)
+		if err == nil && got != want {
 			t.Fatalf("got %s, want %s", got, want)
 		}
 	})

@@ -54,6 +54,7 @@ func Compile(spec Spec) (*Policy, jsonc.Problems) {
 	for _, thing := range spec.Things {
 		c.addThing(thing)
 	}
+	slices.Sort(c.thingNames)
 	c.declareCallers()
 	for i := range spec.Files {
 		file := &spec.Files[i]
@@ -78,7 +79,7 @@ func (c *compiler) addThing(thing *wot.Thing) {
 		c.problems.Add(thing.Place, "another Thing is named %q", thing.Name)
 		return
 	}
-	c.things[thing.Name] = thing
+	c.things[thing.Name], c.thingNames = thing, append(c.thingNames, thing.Name)
 	for _, action := range thing.Actions {
 		c.addTarget(action.Target(), action)
 	}

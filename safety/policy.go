@@ -17,6 +17,8 @@ type Policy struct {
 	digest  string
 	timeout time.Duration
 	things  map[string]*wot.Thing
+	// thingNames is sorted.
+	thingNames []string
 	// targets and readables are keyed by every spelling of their names.
 	targets   map[string]*target
 	readables map[wot.Kind]map[string]*readable

@@ -2,7 +2,6 @@ package safety
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -43,27 +42,40 @@ func (p *Policy) View(caller string, within ...string) (views []ThingView) {
 	if who == nil {
 		return nil
 	}
-	things := map[string]bool{} // Keep the cost to about that of the caller's own grants.
-	for t := range who.grants {
-		things[t.affordance.Thing.Name] = true
-	}
-	for r := range who.reads {
-		things[r.affordance.Thing.Name] = true
-	}
-	for _, pattern := range who.patterns {
-		prefix, _, _ := strings.Cut(pattern, "*")
-		for name := range p.things {
-			if strings.HasPrefix(name, prefix) || strings.HasPrefix(prefix, name) {
-				things[name] = true
-			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(things)) {
+	things := p.thingsNamedBy(who)
+	for _, name := range things {
 		if view, ok := p.ViewOf(caller, name, within...); ok {
-			views = append(views, view)
+			views = append(slices.Grow(views, len(things)-len(views)), view)
 		}
 	}
 	return views
+}
+
+// thingsNamedBy returns, sorted, at least the Things on which who has a grant. Its cost
+// is about that of those grants, whatever the size of the fleet.
+func (p *Policy) thingsNamedBy(who *caller) (things []string) {
+	if slices.Contains(who.patterns, "*") {
+		return p.thingNames
+	}
+	for t := range who.grants {
+		things = append(things, t.affordance.Thing.Name)
+	}
+	for r := range who.reads {
+		things = append(things, r.affordance.Thing.Name)
+	}
+	for _, pattern := range who.patterns {
+		prefix, _, _ := strings.Cut(pattern, "*")
+		for end := range len(prefix) { // The prefix may go on past a Thing's name.
+			if p.things[prefix[:end]] != nil {
+				things = append(things, prefix[:end])
+			}
+		}
+		for i, _ := slices.BinarySearch(p.thingNames, prefix); i < len(p.thingNames) && strings.HasPrefix(p.thingNames[i], prefix); i++ {
+			things = append(things, p.thingNames[i])
+		}
+	}
+	slices.Sort(things)
+	return slices.Compact(things)
 }
 
 // ViewOf returns one Thing, unless caller may use none of it.

@@ -74,6 +74,23 @@ func appendFloat(dst []byte, f float64) []byte {
 		// The shortest digits, padded with zeros, would be another integer.
 		return strconv.AppendFloat(dst, f, 'f', 0, 64)
 	}
+	// Most readings and set points have few decimals. Up to 15 digits, those that give
+	// f back are its shortest, and are found several times as fast like this.
+	const million = 1e6
+	if scaled := math.Round(f * million); math.Abs(scaled) < 1e15 && scaled/million == f {
+		if f < 0 {
+			dst = append(dst, '-')
+		}
+		size := uint64(math.Abs(scaled))
+		dst = strconv.AppendUint(dst, size/million, 10)
+		if size%million != 0 {
+			dst = append(dst, '.')
+		}
+		for rest := size % million; rest != 0; rest = rest * 10 % million {
+			dst = append(dst, '0'+byte(rest*10/million))
+		}
+		return dst
+	}
 	return jsontext.AppendFloat(dst, f, 64)
 }
 

@@ -2,7 +2,9 @@ package wot_test
 
 import (
 	"encoding/json"
+	"encoding/json/jsontext"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -81,4 +83,17 @@ func FuzzWhatIsParsedIsWhatIsSent(f *testing.F) {
 			t.Errorf("%q became %s", data, textOf(value))
 		}
 	})
+}
+
+func TestNumbersAreWrittenAsTheStandardLibraryWritesThem(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200_000 {
+		digits := random.Int64N(int64(math.Pow10(1 + random.IntN(15))))
+		f := float64((digits+1)*(1-2*random.Int64N(2))) / math.Pow10(random.IntN(10))
+		for _, f := range []float64{f, math.Nextafter(f, 0)} {
+			if got, want := string(wot.AppendJSON(nil, f)), string(jsontext.AppendFloat(nil, f, 64)); got != want {
+				t.Fatalf("got %s, want %s", got, want)
+			}
+		}
+	}
 }

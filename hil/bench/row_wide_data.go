@@ -152,5 +152,7 @@ func (s *survey) manyRuns(runs int) {
 	s.start("Start")
 	s.command("runs", "completed").prompt = true
 	s.command("do --as picker bot move", "Moved.").prompt = true
+	s.command("task --as picker bot__do", "Moved.").prompt = true
+	s.command("runs show", "Moved.").prompt = true
 	s.command("log --sosa", "move_to")
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -19,16 +21,24 @@ func init() {
 			s.command("check", "")
 			s.command("explain", last)
 			s.command("explain caller1", "arm10__move_to")
-			s.command("test", "")
+			s.command("test", "1 passed")
+			s.command("__complete call arm1", "arm10__move_to")
+			s.command("schema", `"fleet"`).prompt = true
+			s.measure("`init FOLDER`", func() cost { return s.execute("", fmt.Sprint("init things/new", s.runs), "wrote") }).prompt = true
+			s.measure("`doctor`, with no daemon", func() cost { return s.execute("", "doctor", last) })
 			s.start("Start")
 			s.fleetCommands(last, broker)
 			s.get("/things", last)
 			s.get("/console/index", last)
+			s.get("/console/policy?things=arm0,arm10", "caller1")
+			s.firstEvent("/console/live?things=arm0", `"latch"`)
+			s.post("`help` in a space", "/space", `{"action": "help"}`, last)
+			s.post("A broadcast in a space", "/space", `{"action": "state__get"}`, `"from":"`+last+`","to":"picker","action":"return"`)
 			s.get("/metrics", "thingward_")
 			s.listTools(things)
 			s.request("Reload", b.limitFlipper(s.site, "safety.json", b.connect(s.site.URL+"/things/arm0/actions/move_to/dry-run")))
 			s.stopDaemon()
-			s.measure("`status`, with no daemon", func() cost { return s.execute("", "status", "") })
+			s.measure("`status`, with no daemon", func() cost { return s.execute("", "status", "not serving") })
 		})
 	}
 }
@@ -61,26 +71,43 @@ func (b *bench) newFleet(things int, device, broker string) *rig.Site {
 }
 
 func (s *survey) fleetCommands(last string, broker *rig.Mosquitto) {
-	broker.Publish("arm0/load", "7", "-r")
+	s.watch(broker)
 	move := string(appendMove(nil, 1))
 	for _, c := range []struct{ input, line, want string }{
-		{"", "status", ""},
+		{"", "status", "rule9"},
 		{"", "things --as caller1", "arm10"},
 		{"", "read arm0__state", "moved"},
-		{"", "watch arm0__load -n 1", "7"},
 		{move, "call --as caller0 arm0__move_to -", "confirmed"},
-		{move, "call --as caller0 --dry-run arm0__move_to -", ""},
+		{move, "call --as caller0 --dry-run arm0__move_to -", "would be allowed"},
 		{initialize + "\n", "mcp caller0", "protocolVersion"},
 		{"", "approve list --as picker", ""},
-		{"", "token --list", ""},
+		{"", "token caller1", "tw_"},
+		{"", "token --list", "caller1"},
 		{"", "console picker", "http"},
 		{"", "log", "arm0__move_to"},
-		{"", "stop", ""},
-		{"", "resume", ""},
+		{"", "stop", "stopped the daemon"},
+		{"", "resume", "resumed"},
 	} {
 		s.commandOn(c.input, c.line, c.want).prompt = true
 	}
 	s.command("things --as picker", last)
+	s.command("doctor", last)
+}
+
+// watch has a sensor report all the time. A retained event would not reach a command
+// that begins before the daemon has seen the last one leave.
+func (s *survey) watch(broker *rig.Mosquitto) {
+	sensor, err := connectToBroker(addressOf(broker))
+	s.must(err)
+	var reporting sync.WaitGroup
+	defer reporting.Wait()
+	defer sensor.Close()
+	reporting.Go(func() {
+		for ; sensor.out.Flush() == nil; time.Sleep(time.Millisecond) {
+			sensor.queue("arm0/load", []byte("7.125"))
+		}
+	})
+	s.command("watch arm0__load -n 1", "7.125").prompt = true
 }
 
 func (s *survey) listTools(things int) {

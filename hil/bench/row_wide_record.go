@@ -21,6 +21,7 @@ func init() {
 			s.command("log --outcome unknown", "unknown")
 			s.command("log --outcome failed -n 0 --json", "failed")
 			s.command("log --since 2001-01-01 --until 2001-01-02", "2001-01-01")
+			s.command("log --since 2000-01-01 --until 2000-01-02", "")
 			s.start("Start, with no checkpoint")
 			s.get("/console/record", "confirmed")
 			s.get("/console/record?outcome=failed", "failed")

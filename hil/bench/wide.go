@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +20,8 @@ const (
 	growth = 10
 	// leeway allows for noise, and for caches that hold only the smaller job.
 	leeway = 1.5
+	// mostRuns is how often a quick job is run.
+	mostRuns = 5
 	// promptly is how soon a command that asks a running daemon for little must end.
 	promptly = 30 * time.Millisecond
 )
@@ -65,9 +70,9 @@ func (s *survey) stopDaemon() {
 // measure keeps the quickest of a few runs, or the only one of a long job. run returns
 // the cost of any process besides the running daemon.
 func (s *survey) measure(name string, run func() cost) *job {
-	const runs, enough = 5, time.Second
+	const enough = time.Second
 	var best cost
-	for i, over := 0, after(enough); i < runs && !over(); i++ {
+	for i, over := 0, after(enough); i < mostRuns && !over(); i++ {
 		if c := s.withDaemon(run); i == 0 || c.wall < best.wall {
 			best = c
 		}
@@ -113,6 +118,14 @@ func (s *survey) start(name string) {
 	s.keep(name, cost{time.Since(begun), s.cpuTime(s.site.Daemon), s.status(s.site.Daemon, "VmHWM")})
 }
 
+// launch measures a command that serves, until it says that it does, and leaves it running.
+func (s *survey) launch(ready *regexp.Regexp, args ...string) cost {
+	begun := time.Now()
+	s.site.Daemon = rig.Start(s, s.site.Command(args...))
+	s.site.Daemon.Await(s, ready)
+	return cost{time.Since(begun), s.cpuTime(s.site.Daemon), s.status(s.site.Daemon, "VmHWM")}
+}
+
 // command measures a command line that must succeed and print want.
 func (s *survey) command(line, want string) *job { return s.commandOn("", line, want) }
 
@@ -149,6 +162,27 @@ func (s *survey) getter(path string) *connection {
 func (s *survey) get(path, want string) {
 	c := s.getter(path)
 	s.request("GET `"+path+"`", func() { s.expect(c, nil, want) })
+}
+
+// post measures a POST whose answer must hold want.
+func (s *survey) post(name, path, body, want string) {
+	c := s.connect(s.site.URL + path)
+	s.request(name, func() { s.expect(c, []byte(body), want) })
+}
+
+// firstEvent measures the time until a new stream has sent a line that holds want.
+func (s *survey) firstEvent(path, want string) {
+	s.request("GET `"+path+"`, to its first event", func() {
+		c := s.getter(path)
+		defer c.Close()
+		s.must(c.send(nil))
+		s.must(c.SetReadDeadline(time.Now().Add(rig.Patience)))
+		response, err := http.ReadResponse(c.reader, nil) //nolint:bodyclose // The connection is closed.
+		s.must(err)
+		for lines, line := bufio.NewReader(response.Body), ""; !strings.Contains(line, want); s.must(err) {
+			line, err = lines.ReadString('\n')
+		}
+	})
 }
 
 func (b *bench) expect(c *connection, body []byte, want string) (reply []byte) {

@@ -73,6 +73,11 @@ linters:
           list-mode: lax
           files: ["${base-path}/daemon/*/**", "!$test"]
           deny: [{pkg: thingward/drivers, desc: devices are reached only through the kernel}]
+        footprint:
+          list-mode: lax
+          files: ["!$test"]
+          allow: [github.com/plgd-dev/go-coap/v3/message, github.com/plgd-dev/go-coap/v3/udp/coder]
+          deny: [{pkg: github.com/plgd-dev/go-coap, desc: its clients and servers add 3 MB to the binary}]
         cmd:
           list-mode: lax
           files: ["${base-path}/cmd/**", "!$test"]

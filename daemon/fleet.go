@@ -151,6 +151,7 @@ func (d *Daemon) applyBus(plan *fleet.Plan) {
 	if d.bus.gateway != nil {
 		d.bus.gateway.Apply(plan)
 	}
+	d.drivers.bus.Revoke(plan.MayCall)
 	directory := d.bus.directory
 	if directory == nil || plan.Broker == "" || d.options.BusTDs != nil {
 		return

@@ -61,11 +61,11 @@ func TestCheckNamesWhatIsWrongWithTheBus(t *testing.T) {
 }
 
 func TestGeneratedGrantsAllowAtTheGatewayJustWhatTheHostNeeds(t *testing.T) {
-	site := newSite(t, `"fleet": "bus", "broker": "localhost", "rules": "rule.json", "safety": "safety.json",
+	site := newSite(t, `"fleet": "bus", "broker": "localhost", "rules": "rule.json", "safety": "host-guards.json",
 		"logins": {"panel": {"user": "wall"}},
 		"clients": [{"name": "panel", "may": ["door__open", "door__locked"], "limits": {"door__open": {"properties": {"by": {"type": "number", "minimum": 1, "maximum": 5}}}}}]`, "")
 	site.Write("rule.json", `{"name": "greet", "event": "door__knock", "calls": "door__open"}`)
-	site.Write("safety.json", `{"stop": {"door__open": [{"invoke": "door__open", "args": {"by": 0}}]}}`)
+	site.Write("host-guards.json", `{"stop": {"door__open": [{"invoke": "door__open", "args": {"by": 0}}]}}`)
 	site.Write("gateway.json", `{"things": "door.json", "broker": "localhost", "login": {"user": "gw"}, "grants": "grants.json", `+guard+`}`)
 	grants, _, err := daemon.Generate(t.Context(), daemon.Options{Config: site.Path("thingward.json")}, []string{site.Path("gateway.json")})
 	rig.Must(t, err)

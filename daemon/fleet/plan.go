@@ -260,6 +260,13 @@ func (p *Plan) Bind(policy *safety.Policy, deriving bool) (problems jsonc.Proble
 	return problems
 }
 
+// MayCall reports whether a caller is granted an action, or the write of a property.
+func (p *Plan) MayCall(caller, target string) bool {
+	thing, _, _ := strings.Cut(target, wot.Separator)
+	view, _ := p.policy.ViewOf(caller, thing)
+	return slices.ContainsFunc(slices.Concat(view.Actions, view.Properties), func(a safety.Access) bool { return a.Call != "" && a.Target() == target })
+}
+
 // nominate makes a caller the stand-in for what it is granted. One who can subscribe
 // is a better reader than one who can only ask.
 func (p *Plan) nominate(caller string, n need) {

@@ -148,6 +148,18 @@ func (b *Binding) End(match func(caller, session string) bool) {
 	}
 }
 
+// Revoke is [Binding.End] for the holders that have something open which they may no longer call.
+func (b *Binding) Revoke(granted func(caller, target string) bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, h := range b.holdings {
+		if slices.ContainsFunc(h.targets, func(target string) bool { return !granted(h.caller, target) }) {
+			b.dropLocked(h)
+			b.tellLocked(h)
+		}
+	}
+}
+
 // tellLocked keeps trying until the gateway will have stopped the holding by itself.
 func (b *Binding) tellLocked(h *holding) {
 	e := &ending{caller: h.caller, targets: slices.Clone(h.targets), tried: make(chan struct{})}

@@ -37,6 +37,24 @@ func TestGuarantee6CallEndsAtTheGatewayWhenItsCallerLeavesTheHost(t *testing.T) 
 	f.device.expect(drove, stood)
 }
 
+func TestGuarantee6CallEndsAtTheGatewayWhenItsHostTakesTheGrantAwayOrShutsDown(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t).start()
+	f.expect("confirmed", "rover__drive", fast)
+	f.Edit("thingward.json", `"rover__sweep", `, "")
+	rig.Eventually(t, "the reload", func() bool { return !strings.Contains(f.Expect(0, "things", "--as", "pilot"), "rover__sweep") })
+	f.expect("confirmed", "thingward__keepalive", "")
+	f.Edit("thingward.json", `"rover__drive", `, "")
+	f.device.expect(drove, stood)
+
+	f.Edit("thingward.json", `"may": [`, `"may": ["rover__drive", `)
+	rig.Eventually(t, "the grant", func() bool { return strings.Contains(f.Expect(0, "things", "--as", "pilot"), "rover__drive") })
+	rig.Start(t, f.Command("call", "--as", "pilot", "--hold", "500", "rover__drive", fast))
+	f.device.expect(drove, stood, drove)
+	f.Daemon.Stop(syscall.SIGTERM)
+	f.device.expect(drove, stood, drove, stood)
+}
+
 func TestGuarantee7HostsStopReachesACallThatWasOnItsWay(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t).start()

@@ -96,3 +96,14 @@ func TestEveryPageThatTheSourceNamesExists(t *testing.T) {
 		return err
 	}))
 }
+
+func TestTheReadmeLeadsToEveryPage(t *testing.T) {
+	t.Parallel()
+	readme, err := os.ReadFile(filepath.Join(rig.Root(), "README.md"))
+	rig.Must(t, err)
+	for _, p := range readPages(t, "docs/*.md") {
+		if !strings.Contains(string(readme), "]("+p.name+")") {
+			t.Errorf("README.md has no link to %s", p.name)
+		}
+	}
+}

@@ -185,6 +185,7 @@ func (d *Daemon) start(ctx context.Context) error {
 		d.watcher = config.NewWatcher(inputs)
 		d.workers.Go(func() { d.watcher.Run(d.running, func() { _ = d.reload(false) }) })
 	}
+	d.logAdvice(nil, loaded)
 	return nil
 }
 

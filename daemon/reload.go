@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -87,6 +88,7 @@ func (d *Daemon) reload(deliberate bool) error {
 		d.adopt(loaded)
 	})
 	d.mcp.Reloaded()
+	d.logAdvice(old.loaded, loaded)
 	return nil
 }
 
@@ -94,17 +96,24 @@ func (d *Daemon) reload(deliberate bool) error {
 func (d *Daemon) adopt(loaded *config.Loaded) {
 	d.certificate.Store(loaded.Certificate)
 	d.drivers.spaces.Apply(loaded.Spaces)
-	old := d.state.Swap(&configState{loaded: loaded, since: time.Now()})
+	d.state.Store(&configState{loaded: loaded, since: time.Now()})
 	d.log.Info("configuration in force", "digest", loaded.Digest, "things", len(loaded.Things))
 	if err := loaded.KeepFetched(); err != nil {
 		d.log.Warn("cannot keep a copy of the remote TDs", "error", err)
 	}
-	if old == nil || !slices.Equal(old.loaded.Advice, loaded.Advice) {
-		for _, advice := range loaded.Advice[:min(len(loaded.Advice), mostLogged)] {
-			d.log.Warn("configuration advice", "advice", advice.Error())
-		}
-	}
 	if err := d.identities.Fault(); err != nil {
 		d.log.Error("no issued token is accepted", "error", err)
+	}
+}
+
+// logAdvice comes last, since a large fleet's takes a while. old is nil at the start.
+func (d *Daemon) logAdvice(old, loaded *config.Loaded) {
+	if !d.log.Enabled(d.running, slog.LevelWarn) {
+		return
+	}
+	if all := loaded.Advice(); old == nil || !slices.Equal(old.Advice(), all) {
+		for _, advice := range all[:min(len(all), mostLogged)] {
+			d.log.Warn("configuration advice", "advice", advice.Error())
+		}
 	}
 }

@@ -3,6 +3,7 @@ package daemon
 import (
 	"thingward/rules"
 	"thingward/wot"
+	"thingward/wot/jsonc"
 )
 
 // The types of rules, for commands.
@@ -17,3 +18,6 @@ type (
 
 // ParseJSON reads a value as strictly as the kernel does.
 var ParseJSON = wot.ParseJSON
+
+// Suggest gives "; did you mean …?" for a name that is close to a known one, or "".
+var Suggest = jsonc.Suggest

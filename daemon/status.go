@@ -51,14 +51,15 @@ const mostAdvice = 50
 // Status describes the daemon. It needs no grant.
 func (d *Daemon) Status() Status {
 	state := d.state.Load()
-	advice := state.loaded.Advice[:min(len(state.loaded.Advice), mostAdvice)]
+	advice := state.loaded.Advice()
+	shown := min(len(advice), mostAdvice)
 	status := Status{
 		Version: Version(), PID: os.Getpid(), Started: d.started, Simulated: d.options.Simulate, Transient: d.options.Transient,
 		URL: d.url, State: d.home.Folder(), Links: d.links(), Status: d.kernel.Status(), Approvals: d.desk.Status(),
 		Rules: d.rules.Status(),
 		Config: ConfigStatus{
 			Path: d.home.Config, Digest: state.loaded.Digest, Since: state.since,
-			Things: len(state.loaded.Things), Advice: advice, MoreAdvice: len(state.loaded.Advice) - len(advice), Rejected: state.rejected,
+			Things: len(state.loaded.Things), Advice: advice[:shown], MoreAdvice: len(advice) - shown, Rejected: state.rejected,
 		},
 	}
 	if err := d.identities.Fault(); err != nil {

@@ -69,8 +69,6 @@ func Compile(spec Spec) (*Policy, jsonc.Problems) {
 		c.problems.Sort()
 		return nil, c.problems
 	}
-	c.advise()
-	c.advice.Sort()
 	return c.Policy, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"thingward/wot"
+	"thingward/wot/jsonc"
 )
 
 // unpinnedMembers decide what a pose or a trajectory means, so a bound on its
@@ -12,8 +13,8 @@ import (
 var unpinnedMembers = []string{"frame_id", "joint_names", "behavior_tree"}
 
 // eachGrant visits the grants on devices.
-func (c *compiler) eachGrant(visit func(*grant)) {
-	for _, who := range c.callers {
+func (p *Policy) eachGrant(visit func(*grant)) {
+	for _, who := range p.callers {
 		for _, g := range who.grants {
 			if g.affordance.Thing.Name != OwnThing {
 				visit(g)
@@ -190,20 +191,24 @@ func (c *condition) coveredBy(other *condition) bool {
 	return !slices.ContainsFunc(c.reads, func(r *readable) bool { return r != nil && !slices.Contains(other.reads, r) })
 }
 
-// advise points out inputs that nothing holds.
-func (c *compiler) advise() {
-	c.eachGrant(func(g *grant) {
+// Advice lists what is legal but probably not meant. It goes through every grant, so a
+// large fleet's is worked out only on request, and not on the way into force.
+func (p *Policy) Advice() jsonc.Problems {
+	advice := slices.Clone(p.advice)
+	p.eachGrant(func(g *grant) {
 		if fields := g.unbounded(); len(fields) > 0 {
-			c.advice.Add(g.place, "%s may call %s with any number for %s; add limits", g.caller.name, g.name, strings.Join(fields, ", "))
+			advice.Add(g.place, "%s may call %s with any number for %s; add limits", g.caller.name, g.name, strings.Join(fields, ", "))
 		}
 		if len(g.limits) == 0 || g.only != nil {
 			return
 		}
 		if fields := g.affordance.Arguments.Unpinned(unpinnedMembers, g.schemas()...); len(fields) > 0 {
-			c.advice.Add(g.place, "the limits on %s mean little while %s picks %s; pin with const",
+			advice.Add(g.place, "the limits on %s mean little while %s picks %s; pin with const",
 				g.name, g.caller.name, strings.Join(fields, ", "))
 		}
 	})
+	advice.Sort()
+	return advice
 }
 
 // unbounded lists the numeric fields that no limit, total or condition mentions.

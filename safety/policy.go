@@ -155,9 +155,6 @@ type lease struct {
 	period time.Duration
 }
 
-// Advice lists what is legal but probably not meant.
-func (p *Policy) Advice() jsonc.Problems { return p.advice }
-
 // Role reports what sort of caller name is, and whether it exists.
 func (p *Policy) Role(name string) (Role, bool) {
 	if c := p.callers[name]; c != nil {

@@ -24,7 +24,7 @@ func (a *app) checkCommand() *cobra.Command {
 		loaded, problems := daemon.Check(ctx, options)
 		var advice config.Problems
 		if loaded != nil {
-			advice = loaded.Advice
+			advice = loaded.Advice()
 		}
 		return a.showProblems(problems, advice)
 	})

@@ -38,7 +38,7 @@ func (l *loader) compile() (*safety.Policy, Problems) {
 	}
 	plan, more := approvals.Compile(l.approvals, policy)
 	if l.Plan = plan; plan != nil {
-		l.Advice = append(l.Advice, plan.Advice()...)
+		l.advice = append(l.advice, plan.Advice()...)
 	}
 	return policy, append(problems, more...)
 }

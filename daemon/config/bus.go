@@ -117,7 +117,7 @@ func (l *loader) readBusThings() {
 	for _, note := range notes {
 		l.busNotes.Add(at, "%v", note)
 	}
-	l.Advice = append(l.Advice, l.busNotes...)
+	l.advice = append(l.advice, l.busNotes...)
 	// What this daemon serves comes back to it, and no other gateway can displace that.
 	l.remote = l.addThings(things, new(Problems))
 	for _, thing := range l.remote {
@@ -176,7 +176,7 @@ func (l *loader) readRetained(from *retained) (things []*wot.Thing) {
 	if err != nil {
 		l.problems.Add(from.Place, "cannot load %s: %v", source.Source, err)
 	} else if l.fetched[source.Source] = document; failure != nil {
-		l.Advice.Add(from.Place, "this source cannot be fetched (%v), so its last copy is used", failure)
+		l.advice.Add(from.Place, "this source cannot be fetched (%v), so its last copy is used", failure)
 	}
 	for i, td := range tds {
 		thing, problems := wot.ParseThing(fmt.Sprint(source.Source, "/", i), td, wot.ThingOptions{})

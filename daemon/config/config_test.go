@@ -92,7 +92,7 @@ func TestUnsetTokenLetsNobodyIn(t *testing.T) {
 	site := daemontest.NewSite(t)
 	t.Setenv("AGENT_TOKEN", "")
 	loaded, _, problems := load(t, site.Path)
-	if problems != nil || len(loaded.Roster.Tokens) != 1 || !strings.Contains(loaded.Advice.Error(), "lets nobody in as agent") {
+	if problems != nil || len(loaded.Roster.Tokens) != 1 || !strings.Contains(loaded.Advice().Error(), "lets nobody in as agent") {
 		t.Fatalf("got %+v, %v", loaded, problems)
 	}
 }

@@ -36,7 +36,7 @@ func (l *loader) readFleet() {
 			defer mu.Unlock()
 			l.fetched[source.Source] = document
 			if failure != nil {
-				l.Advice.Add(source.Place, "this source cannot be fetched (%v), so its last copy is used", failure)
+				l.advice.Add(source.Place, "this source cannot be fetched (%v), so its last copy is used", failure)
 			}
 			return document, nil
 		},

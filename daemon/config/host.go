@@ -147,7 +147,7 @@ func (h *hostReader) addFolder(name string, folder HostFolder, at jsonc.Place) {
 	if info, err := os.Stat(h.paths[name]); folder.Path == "" || err == nil && !info.IsDir() {
 		h.problems.Add(at.At("path"), "this must be the path of a folder")
 	} else if err != nil {
-		h.Advice.Add(at.At("path"), "%v", err) // A disk may be mounted later.
+		h.advice.Add(at.At("path"), "%v", err) // A disk may be mounted later.
 	}
 	h.reaches = append(h.reaches, reach{h.paths[name], folder.Writable, at.At("path")})
 	h.checkFixed(h.resolve(folder.Path), name, at.At("path"))

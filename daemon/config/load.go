@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"thingward/agents"
 	"thingward/approvals"
@@ -58,8 +59,9 @@ type Loaded struct {
 	Certificate *tls.Certificate
 	// Digest changes with the content of any file or TD.
 	Digest string
-	// Advice is what the owner should know, though it stops nothing.
-	Advice Problems
+	// Advice gives what the owner should know, though it stops nothing. Its first call
+	// takes a while for a large fleet.
+	Advice func() Problems
 	Things []*wot.Thing
 	Safety []safety.File
 	// AgentThings are not among Things, which are devices.
@@ -90,6 +92,7 @@ type loader struct {
 	approvals approvals.Spec
 	reaches   []reach
 	problems  Problems
+	advice    Problems
 
 	bus        *fleet.Bus
 	busIsSound bool
@@ -144,14 +147,17 @@ func Load(ctx context.Context, options Options) (*Loaded, *Inputs, Problems) {
 		var advice Problems
 		problems, advice = l.Rules.Bind(policy)
 		problems = append(problems, l.Bus.Bind(policy, l.BusOptions.Deriving)...)
-		l.Advice = slices.Concat(l.Advice, advice, l.Bus.Advice)
+		l.advice = slices.Concat(l.advice, advice, l.Bus.Advice)
 	}
 	if len(l.problems)+len(problems) > 0 {
 		return nil, l.inputs, l.withBusCauses(causesFirst(l.problems, problems))
 	}
 	l.Policy, l.Roster.Role = policy, policy.Role
-	l.Advice = append(l.Advice, policy.Advice()...)
-	l.Advice.Sort()
+	l.Advice = sync.OnceValue(func() Problems {
+		advice := append(policy.Advice(), l.advice...)
+		advice.Sort()
+		return advice
+	})
 	return l.Loaded, l.inputs, nil
 }
 

@@ -40,7 +40,7 @@ func (l *loader) addToken(member Member) {
 	case !member.Token.Valid():
 		l.problems.Add(at, "token_env %v", err)
 	case err != nil:
-		l.Advice.Add(at, "token_env %v, so it lets nobody in as %s", err, member.Name)
+		l.advice.Add(at, "token_env %v, so it lets nobody in as %s", err, member.Name)
 	case taken:
 		l.problems.Add(at, "%s and %s have the same token", other, member.Name)
 	case token == "" || len(token) < shortToken && l.exposed():
@@ -48,7 +48,7 @@ func (l *loader) addToken(member Member) {
 	default:
 		l.Roster.Tokens[digest] = member.Name
 		if len(token) < shortToken {
-			l.Advice.Add(at, "the token of %s is short enough to guess; use at least %d random characters", member.Name, shortToken)
+			l.advice.Add(at, "the token of %s is short enough to guess; use at least %d random characters", member.Name, shortToken)
 		}
 	}
 }
@@ -64,7 +64,7 @@ func (l *loader) addUser(member Member) {
 	uid, err := strconv.ParseUint(digits, 10, 32)
 	switch other, taken := l.Roster.Users[uint32(uid)]; {
 	case err != nil:
-		l.Advice.Add(at, "/etc/passwd has no user %q, so it lets nobody in as %s; a number works too", member.User, member.Name)
+		l.advice.Add(at, "/etc/passwd has no user %q, so it lets nobody in as %s; a number works too", member.User, member.Name)
 	case taken:
 		l.problems.Add(at, "%s and %s are the same Unix user, so either could act as the other", other, member.Name)
 	default:

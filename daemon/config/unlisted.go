@@ -46,7 +46,7 @@ func (l *loader) checkUnlisted() {
 		}
 	}
 	if files := l.unlisted("rules"); len(files) > 0 && len(l.main.Rules.Items) == 0 {
-		l.Advice = append(l.Advice, jsonc.Problem{File: files[0], Message: `this is not read, since ` + filepath.Base(l.Path) + ` has no "rules"`})
+		l.advice = append(l.advice, jsonc.Problem{File: files[0], Message: `this is not read, since ` + filepath.Base(l.Path) + ` has no "rules"`})
 	}
 }
 

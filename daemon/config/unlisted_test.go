@@ -36,7 +36,7 @@ func TestAGuardThatWasWrittenAndNotListedIsAProblem(t *testing.T) {
 func TestRulesThatAreNotListedGetAdvice(t *testing.T) {
 	site := daemontest.NewSite(t)
 	site.Write("rules.json", "[]")
-	if loaded, _, problems := load(t, site.Path); problems != nil || !strings.Contains(loaded.Advice.Error(), "rules.json: this is not read") {
+	if loaded, _, problems := load(t, site.Path); problems != nil || !strings.Contains(loaded.Advice().Error(), "rules.json: this is not read") {
 		t.Fatalf("got %+v, %v", loaded, problems)
 	}
 }

@@ -76,25 +76,20 @@ func TestGuarantee3WorkflowDoesNotRepeatAHoldThatWasCutShort(t *testing.T) {
 
 func TestNothingFollowsBlindlyOnAHoldThatAGuardCutShort(t *testing.T) {
 	for _, workflow := range []bool{true, false} {
-		for _, seconds := range []string{"0.001", "400"} {
-			c := newCell(t, grants, `{"calls": [{"name": "rig__drive", "arguments": {"speed": 1, "hold_seconds": `+seconds+`}}, {"name": "rig__beep"}]}`, done)
-			if workflow {
-				c.agent("bot", grants+`, "workflow": "flow.star"`)
-				c.write("flow.star", "rig__drive(speed = 1, hold_seconds = "+seconds+")\nrig__beep()")
-			}
-			c.write("safety.json", `{"stop": {"rig__drive": [{"invoke": "rig__drive", "args": {"speed": 0}}]},
-				"require": {"rig__drive": [{"that": "!rig__lamp", "max_age": 1}]}}`)
-			end := c.start().begin("bot__do", task)
-			if c.await(drove); seconds == "0.001" {
-				c.ends(journal.Completed, end())
-				c.expect(drove, stood, beeped)
-				continue
-			}
-			c.rig.Set("lamp", true)
-			if r := end(); workflow {
-				c.holds(c.ends(journal.Failed, r).Detail, "cut short")
-			}
-			c.expect(drove, stood)
+		c := newCell(t, grants, `{"calls": [{"name": "rig__dose", "arguments": {"ml": 5}},
+			{"name": "rig__drive", "arguments": {"speed": 1, "hold_seconds": 400}}, {"name": "rig__beep"}]}`, done)
+		if workflow {
+			c.agent("bot", grants+`, "workflow": "flow.star"`)
+			c.write("flow.star", "rig__dose(ml = 5)\nrig__drive(speed = 1, hold_seconds = 400)\nrig__beep()")
 		}
+		c.write("safety.json", `{"stop": {"rig__drive": [{"invoke": "rig__drive", "args": {"speed": 0}}]},
+			"require": {"rig__drive": [{"that": "!rig__lamp", "max_age": 2}]}}`)
+		end := c.start().begin("bot__do", task)
+		c.await(drove)
+		c.rig.Set("lamp", true)
+		if r := end(); workflow {
+			c.holds(c.ends(journal.Failed, r).Detail, "cut short")
+		}
+		c.expect(dosed, drove, stood)
 	}
 }

@@ -126,7 +126,9 @@ func confine() error {
 	// Go takes address space 64 MiB at a time, and twice that while it aligns it.
 	const (
 		headroom = MaxMemory + 128<<20
-		idlest   = 19
+		// niceness gives it a tenth of the daemon's share. With less, a busy machine
+		// would stall a workflow between starting a motion and ending it.
+		niceness = 10
 	)
 	statm, err := os.ReadFile("/proc/self/statm")
 	if err != nil {
@@ -144,7 +146,7 @@ func confine() error {
 		}
 	}
 	// The limits hold without these, which only put the daemon first.
-	_ = syscall.Setpriority(syscall.PRIO_PROCESS, 0, idlest)
+	_ = syscall.Setpriority(syscall.PRIO_PROCESS, 0, niceness)
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
 	debug.SetMaxStack(MaxMemory / 4)
 	debug.SetMemoryLimit(MaxMemory / 2)

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -98,8 +99,10 @@ type Daemon struct {
 	server      *http.Server
 	listeners   []net.Listener
 	url, socket string
-	watcher     *config.Watcher
-	bus         onBus
+	// exposed is set if systemd listens for us beyond loopback.
+	exposed bool
+	watcher *config.Watcher
+	bus     onBus
 
 	// ready is closed when Start has set the fields above, or failed.
 	ready chan struct{}
@@ -120,6 +123,7 @@ type Daemon struct {
 func newDaemon(options Options) *Daemon {
 	d := &Daemon{options: options, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), started: time.Now(), ready: make(chan struct{})}
 	d.running, d.end = context.WithCancel(context.Background())
+	d.exposed = slices.ContainsFunc(options.inherited, beyondLoopback)
 	d.desk = approvals.New(approvals.Options{Transient: options.Transient, Logger: d.log})
 	d.drivers = newDrivers(options, &ownBinding{daemon: d})
 	return d
@@ -220,7 +224,7 @@ func (d *Daemon) Close() error {
 	d.closed.Do(func() {
 		d.end()
 		d.workers.Go(d.notifyStopping) // It waits for a systemd that is not reading, and the stops must not.
-		d.reloading.Lock() // A reload under way ends first, and none follows.
+		d.reloading.Lock()             // A reload under way ends first, and none follows.
 		defer d.reloading.Unlock()
 		// The listeners outlive the kernel, so that calls under way get their answers.
 		if d.kernel != nil {

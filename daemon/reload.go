@@ -33,7 +33,7 @@ var (
 
 func (d *Daemon) loadOptions() config.Options {
 	return config.Options{
-		Path: d.options.Config, State: d.options.State, Listen: d.options.Listen,
+		Path: d.options.Config, State: d.options.State, Listen: d.options.Listen, Exposed: d.exposed,
 		Bindings: d.drivers.binding, CheckFleet: gpio.Check, Fetch: d.options.Fetch, BusOptions: d.busOptions(),
 	}
 }

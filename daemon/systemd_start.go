@@ -121,6 +121,16 @@ func turnAway(sockets []*os.File) (end func()) {
 	}
 }
 
+func beyondLoopback(socket *os.File) bool {
+	listener, err := net.FileListener(socket)
+	if err != nil { // listenInherited reports it.
+		return false
+	}
+	defer listener.Close()
+	address, isTCP := listener.Addr().(*net.TCPAddr)
+	return isTCP && !address.IP.IsLoopback()
+}
+
 // listenInherited serves systemd's sockets. A TCP one replaces "listen".
 func (d *Daemon) listenInherited(settings config.Settings) error {
 	for _, file := range d.options.inherited {

@@ -225,3 +225,17 @@ func TestCheckFindsTwoThingsOnOneLineWithoutOpeningIt(t *testing.T) {
 	site.Write("things/valve.json", relay)
 	expect(t, "check", 1, "valve.json:3:", "pump")
 }
+
+func TestReadPrintsALargeValueWholeAndSpellsOutControls(t *testing.T) {
+	site := newSite(t)
+	serveInProcess(t, daemon.Options{Config: site.Path})
+	for _, value := range []string{`"null <&> ` + strings.Repeat("x", 200<<10) + `"`, `"é\u009b\u202e"`} {
+		site.Reply("GET /log", value)
+		if got := expect(t, "read rover__log", 0); got != value+"\n" {
+			t.Errorf("got %.100q", got)
+		}
+		if got := expect(t, "read --json rover__log", 0, `"valid":true}`); !strings.HasPrefix(got, `{"value":`+value+`,"age":`) || !json.Valid([]byte(got)) {
+			t.Errorf("got %.100q", got)
+		}
+	}
+}

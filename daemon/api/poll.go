@@ -66,7 +66,7 @@ func (s *Server) poll(q *request, kind wot.Kind) {
 	case <-box.subscription.Done():
 	case <-q.ctx.Done():
 	}
-	writeFault(q.w, &safety.Fault{Outcome: safety.Refused, Code: safety.CodeGrant, Detail: "the subscription has ended"})
+	writeFault(q.w, &safety.Fault{Outcome: safety.Refused, Code: safety.CodeGrant, Detail: "the subscription has ended: its grant has gone, or the daemon is shutting down"})
 }
 
 func (p *polls) enter(kernel *safety.Kernel, call safety.Call, kind wot.Kind) (box *mailbox, leave func(), fault *safety.Fault) {

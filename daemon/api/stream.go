@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -24,7 +25,6 @@ const (
 type eventWriter struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
-	buffer  []byte
 	err     error
 }
 
@@ -56,11 +56,14 @@ func (e *eventWriter) document(name string, document any) {
 func (e *eventWriter) comment(text string) { e.write(": ", wot.AppendJSON(nil, text)) }
 
 func (e *eventWriter) write(head string, line []byte) {
-	if e.err == nil {
-		e.buffer = append(append(append(e.buffer[:0], head...), line...), "\n\n"...)
-		_ = e.control.SetWriteDeadline(time.Now().Add(stalled)) // Only a recorder has none.
-		_, e.err = paced{e.w}.Write(e.buffer)
+	if e.err != nil {
+		return
 	}
+	// The parts are not joined, or each stream would keep a copy of its largest event.
+	_ = e.control.SetWriteDeadline(time.Now().Add(stalled)) // Only a recorder has none.
+	_, _ = io.WriteString(e.w, head)                        // A failure stays for the last write to report.
+	_, _ = paced{e.w}.Write(line)
+	_, e.err = io.WriteString(e.w, "\n\n")
 }
 
 func (e *eventWriter) flush() {

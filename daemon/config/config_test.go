@@ -140,3 +140,14 @@ func TestPublishedSchemasAreCurrentAndFitRealFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestShortTokenIsRefusedWhereASocketUnitExposesTheDaemon(t *testing.T) {
+	site, twins := daemontest.NewSite(t), sim.New()
+	t.Setenv("AGENT_TOKEN", "short")
+	for _, exposed := range []bool{false, true} {
+		_, _, problems := Load(t.Context(), Options{Path: site.Path, Exposed: exposed, Bindings: func(string) wot.Binding { return twins }})
+		if strings.Contains(problems.Error(), "at least 16 characters") != exposed {
+			t.Errorf("exposed %v: got %v", exposed, problems)
+		}
+	}
+}

@@ -32,7 +32,9 @@ type Options struct {
 	Path string
 	// State and Listen, unless empty, replace what the file says.
 	State, Listen string
-	Bindings      safety.Bindings
+	// Exposed says that other machines can connect, whatever the file says.
+	Exposed  bool
+	Bindings safety.Bindings
 	// CheckFleet, unless nil, finds what the drivers object to across Things.
 	CheckFleet func([]*wot.Thing) Problems
 	// Fetch, unless nil, replaces [wot.Fetch].

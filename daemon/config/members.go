@@ -43,7 +43,7 @@ func (l *loader) addToken(member Member) {
 		l.advice.Add(at, "token_env %v, so it lets nobody in as %s", err, member.Name)
 	case taken:
 		l.problems.Add(at, "%s and %s have the same token", other, member.Name)
-	case token == "" || len(token) < shortToken && l.exposed():
+	case token == "" || len(token) < shortToken && (l.Exposed || l.exposed()):
 		l.problems.Add(at, "the token of %s must have at least %d characters", member.Name, shortToken)
 	default:
 		l.Roster.Tokens[digest] = member.Name

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"regexp"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 	"github.com/plgd-dev/go-coap/v3/net/blockwise"
-	"github.com/plgd-dev/go-coap/v3/udp/coder"
 
 	"thingward/hil/rig"
 	"thingward/ros2"
@@ -61,27 +59,14 @@ func (s *survey) discover(size int) {
 // startCoAPDirectory answers every GET with the block of links that it asks for.
 func (b *bench) startCoAPDirectory(links string) string {
 	const block = 1024
-	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
-	b.must(err)
-	b.serve(socket, func() {
-		in, out := make([]byte, datagram), make([]byte, datagram)
-		for n, client, err := socket.ReadFrom(in); err == nil; n, client, err = socket.ReadFrom(in) {
-			m := message.Message{Options: make(message.Options, 0, 8)}
-			if _, err := coder.DefaultCoder.Decode(in[:n], &m); err != nil || m.Code != codes.GET {
-				continue
-			}
-			asked, _ := m.Options.GetUint32(message.Block2) // With none, it is the first.
-			_, number, _, _ := blockwise.DecodeBlockOption(asked)
-			rest := links[min(len(links), int(number)*block):]
-			given, _ := blockwise.EncodeBlockOption(blockwise.SZX1024, number, len(rest) > block)
-			m.Options, _, _ = message.Options{}.SetUint32(make([]byte, 4), message.Block2, given)
-			m.Type, m.Code, m.Payload = message.Acknowledgement, codes.Content, []byte(rest[:min(len(rest), block)])
-			if n, err := coder.DefaultCoder.Encode(m, out); err == nil {
-				_, _ = socket.WriteTo(out[:n], client) // The command then fails.
-			}
-		}
+	return b.startCoAPServer(codes.GET, func(m *message.Message) {
+		asked, _ := m.Options.GetUint32(message.Block2) // With none, it is the first.
+		_, number, _, _ := blockwise.DecodeBlockOption(asked)
+		rest := links[min(len(links), int(number)*block):]
+		given, _ := blockwise.EncodeBlockOption(blockwise.SZX1024, number, len(rest) > block)
+		m.Options, _, _ = message.Options{}.SetUint32(make([]byte, 4), message.Block2, given)
+		m.Code, m.Payload = codes.Content, []byte(rest[:min(len(rest), block)])
 	})
-	return socket.LocalAddr().String()
 }
 
 // demo times a kept demo folder, to which its user has added Things.

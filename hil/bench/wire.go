@@ -55,17 +55,25 @@ var coapJSON = message.Option{ID: message.ContentFormat, Value: []byte{byte(mess
 
 // startCoAPDevice acknowledges each request with its answer, and returns its address.
 func (b *bench) startCoAPDevice(receive func(payload []byte)) string {
+	return b.startCoAPServer(codes.POST, func(m *message.Message) {
+		receive(m.Payload)
+		m.Code, m.Options, m.Payload = codes.Changed, message.Options{coapJSON}, []byte(moved)
+	})
+}
+
+// startCoAPServer has answer turn each request of one method into its reply.
+func (b *bench) startCoAPServer(method codes.Code, answer func(*message.Message)) string {
 	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
 	b.must(err)
 	b.serve(socket, func() {
 		in, out := make([]byte, datagram), make([]byte, datagram)
 		for n, client, err := socket.ReadFrom(in); err == nil; n, client, err = socket.ReadFrom(in) {
 			m := message.Message{Options: make(message.Options, 0, 8)}
-			if _, err := coder.DefaultCoder.Decode(in[:n], &m); err != nil || m.Code != codes.POST {
+			if _, err := coder.DefaultCoder.Decode(in[:n], &m); err != nil || m.Code != method {
 				continue
 			}
-			receive(m.Payload)
-			m.Type, m.Code, m.Options, m.Payload = message.Acknowledgement, codes.Changed, message.Options{coapJSON}, []byte(moved)
+			answer(&m)
+			m.Type = message.Acknowledgement
 			if n, err := coder.DefaultCoder.Encode(m, out); err == nil {
 				_, _ = socket.WriteTo(out[:n], client) // The caller then fails.
 			}

@@ -69,7 +69,11 @@ func served(open func(*site) frontEnd) func(*site) frontEnd {
 func openCLI(s *site) frontEnd {
 	codes := map[safety.Outcome]int{safety.Refused: 3, safety.Failed: 4, safety.Unknown: 5}
 	return func(target, args, correlation string) safety.Result {
-		stdout, _, code := s.Run("call", "--json", "--as", "agent", "--id", correlation, target, args)
+		line := []string{"call", "--json", "--as", "agent", target, args}
+		if correlation != "" {
+			line = append(line, "--id", correlation)
+		}
+		stdout, _, code := s.Run(line...)
 		result := rig.Decode[safety.Result](s.t, stdout)
 		equal(s.t, "the exit code", code, codes[result.Outcome])
 		return result
@@ -288,23 +292,29 @@ func TestEveryFrontEndGivesTheSameDecisionsAndRecord(t *testing.T) {
 	}
 }
 
-func TestGuarantee4EveryFrontEndTellsFailedFromUnknown(t *testing.T) {
+// onEachFrontEnd gives the test an HTTP machine's site, which the front end has yet to open.
+func onEachFrontEnd(t *testing.T, test func(*testing.T, front, *site, *machine)) {
 	t.Parallel()
 	for name, front := range frontEnds {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := startHTTPMachine(t)
-			s := m.site(t)
-			s.Edit("thingward.json", `"timeout": 30`, `"timeout": 2`)
-			call := front.open(s)
-			m.Cut()
-			equal(t, "the outcome with no link", rig.Verdict(call("rover__dose", ml(1), "")), "failed")
-			m.Restore()
-			m.Mute()
-			equal(t, "the outcome with no answer", rig.Verdict(call("rover__dose", ml(2), "")), "unknown")
-			m.expect(t, dosed(2))
+			test(t, front, m.site(t), m)
 		})
 	}
+}
+
+func TestGuarantee4EveryFrontEndTellsFailedFromUnknown(t *testing.T) {
+	onEachFrontEnd(t, func(t *testing.T, front front, s *site, m *machine) {
+		s.Edit("thingward.json", `"timeout": 30`, `"timeout": 2`)
+		call := front.open(s)
+		m.Cut()
+		equal(t, "the outcome with no link", rig.Verdict(call("rover__dose", ml(1), "")), "failed")
+		m.Restore()
+		m.Mute()
+		equal(t, "the outcome with no answer", rig.Verdict(call("rover__dose", ml(2), "")), "unknown")
+		m.expect(t, dosed(2))
+	})
 }
 
 // answerInTurn has alice give these answers to her next questions, and returns those.
@@ -323,25 +333,19 @@ func (s *site) answerInTurn(answers ...bool) (asked []safety.Question) {
 }
 
 func TestGuarantee8EveryFrontEndWaitsForThePersonsAnswerToEachCall(t *testing.T) {
-	t.Parallel()
-	for name, front := range frontEnds {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			m := startHTTPMachine(t)
-			s := m.site(t)
-			s.addGuard(`"approve": {"rover__dose": "Dose?"}, "person": "alice"`)
-			call := front.open(s)
-			var asked []safety.Question
-			var alice sync.WaitGroup
-			defer alice.Wait()
-			alice.Go(func() { asked = s.answerInTurn(true, false) })
-			equal(t, "the verdict after a yes", rig.Verdict(call("rover__dose", ml(1), "")), "confirmed")
-			equal(t, "the verdict after a no", rig.Verdict(call("rover__dose", ml(2), "")), "refused declined")
-			alice.Wait()
-			equal(t, "what she saw", asJSON(asked[0].Args)+asJSON(asked[1].Args), ml(1)+ml(2))
-			m.expect(t, dosed(1))
-		})
-	}
+	onEachFrontEnd(t, func(t *testing.T, front front, s *site, m *machine) {
+		s.addGuard(`"approve": {"rover__dose": "Dose?"}, "person": "alice"`)
+		call := front.open(s)
+		var asked []safety.Question
+		var alice sync.WaitGroup
+		defer alice.Wait()
+		alice.Go(func() { asked = s.answerInTurn(true, false) })
+		equal(t, "the verdict after a yes", rig.Verdict(call("rover__dose", ml(1), "")), "confirmed")
+		equal(t, "the verdict after a no", rig.Verdict(call("rover__dose", ml(2), "")), "refused declined")
+		alice.Wait()
+		equal(t, "what she saw", asJSON(asked[0].Args)+asJSON(asked[1].Args), ml(1)+ml(2))
+		m.expect(t, dosed(1))
+	})
 }
 
 func TestGuarantee6KilledCallerIsStopped(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 const matchTime = time.Second
 
 // drainTime is how long a socket stays after its last message. The bridge answers our ping
-// before it publishes, and drops what a closed socket had queued, with its publisher.
+// before it publishes, and drops what a closed socket had queued.
 const drainTime = 250 * time.Millisecond
 
 // linkKey names a server and, unless empty, the topic to advertise on it.

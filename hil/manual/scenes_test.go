@@ -91,7 +91,7 @@ var scenes = map[string]func(*shell){
 			s.Write(name, strings.ReplaceAll(s.sample(text), "mqtts://broker.example", broker.URL))
 		}
 		s.addArm("arm")
-		s.Write("safety.json", "{}")
+		s.Write("safety.json", `{"rate": {"arm__move": {"calls": 5, "per": 1}}}`) // The host has it beside it, unlisted.
 		s.script("export CELL_PASSWORD=cell-secret ASSISTANT_PASSWORD=assistant-secret")
 		s.cues = map[string]cue{
 			"thingward token":   {after: `export ASSISTANT_TOKEN=$(grep -h '^ey' "$WORK"/*.out)`},

@@ -199,3 +199,13 @@ func TestThingagentDoorWatchAndKnobRunUnchanged(t *testing.T) {
 	c.must(err)
 	c.holds(string(trace), `"sosa:Observation"`, `"sosa:actsOnProperty":"sound"`, `"sosa:hasFeatureOfInterest":"urn:demo:alarm"`, `"decided":`, "prov:Activity")
 }
+
+func TestADecisionsModelIsGivenTheInstructionsAndThePicture(t *testing.T) {
+	s := newServer(t, inTurn())
+	c := newCell(t, `"model": "decisions/m", "options": {"api_base": "`+s.url+`"}, "instructions": "Guard the door.", "image": "rig__label",
+		"questions": [{"type": "predicate", "name": "who", "instructions": "Is anyone there?"}]`)
+	c.write("thingward.json", `{"fleet": "things", "agents": "agents", "safety": "safety.json", "people": [{"name": "alice", "may": ["bot__decide"]}]}`)
+	c.rig.Set("label", "data:image/png;base64,UE5H")
+	c.start().begin("bot__decide", `{"bell": 1}`)()
+	c.holds(s.request(0), `"Guard the door.\n\nIs anyone there?"`, `"url":"data:image/png;base64,UE5H"`, `{\"context\":{\"trigger\":{\"bell\":1}}}`)
+}

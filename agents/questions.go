@@ -62,8 +62,9 @@ func (a *actor) askDecider(ctx context.Context, questions []model.Question, situ
 	if err := a.tell(situation); err != nil {
 		return nil, err
 	}
+	told := model.Situation{Instructions: a.Instructions, State: json.RawMessage(situation.Text), Images: situation.Images}
 	noRoom := a.run.spendOnModel(ctx, a.model.Most(&model.Request{}), func() (usage model.Usage) {
-		answers, usage, err = a.model.(model.Decider).Decide(ctx, json.RawMessage(situation.Text), questions)
+		answers, usage, err = a.model.(model.Decider).Decide(ctx, told, questions)
 		a.run.charge(usage, 1)
 		return usage
 	})

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"strings"
 )
 
 // decisions is OpenRouter's Decisions API, whose models write no text.
@@ -27,14 +29,7 @@ type decision struct {
 	Confidence *float64 `json:"confidence"`
 }
 
-func (d decisions) Decide(ctx context.Context, state json.RawMessage, questions []Question) ([]Answer, Usage, error) {
-	asked := object{}
-	for _, question := range questions {
-		asked[question.Name] = encodeQuestion(question)
-	}
-	body := maps.Clone(d.extra)
-	body["model"], body["state"], body["questions"] = d.id, state, asked
-
+func (d decisions) Decide(ctx context.Context, situation Situation, questions []Question) ([]Answer, Usage, error) {
 	var result struct {
 		frameError
 		Answers map[string]decision `json:"answers"`
@@ -44,7 +39,7 @@ func (d decisions) Decide(ctx context.Context, state json.RawMessage, questions 
 			Cost   *float64 `json:"cost"`
 		} `json:"usage"`
 	}
-	err := d.post(ctx, exchange{address: d.base, body: body, authorize: bearer, read: func(response *http.Response, _ string) error {
+	err := d.post(ctx, exchange{address: d.base, body: d.encode(situation, questions), authorize: bearer, declines: declinesToDecide, read: func(response *http.Response, _ string) error {
 		result.Error, result.Answers = nil, nil
 		err := readFrames(response, func(frame []byte) error { return decode(frame, &result) })
 		if err == nil && result.Answers == nil {
@@ -52,18 +47,37 @@ func (d decisions) Decide(ctx context.Context, state json.RawMessage, questions 
 		}
 		return err
 	}})
-	if err != nil {
+	if err != nil && !errors.Is(err, errDeclined) {
 		return nil, Usage{}, err
 	}
 	answers := make([]Answer, len(questions))
 	for i, question := range questions {
 		answers[i] = result.Answers[question.Name].answer(question)
 	}
-	return answers, d.usage(count{result.Usage.Input, result.Usage.Output, result.Usage.Cost}, len(state), 0), nil
+	return answers, d.usage(count{result.Usage.Input, result.Usage.Output, result.Usage.Cost}, len(situation.State), 0), nil
+}
+
+// declinesToDecide knows a model's refusal, which this API reports as a failure.
+func declinesToDecide(status int, body []byte) bool {
+	return status == http.StatusBadGateway && bytes.Contains(body, []byte("refused")) && !bytes.Contains(body, []byte("onnection refused"))
+}
+
+func (d decisions) encode(situation Situation, questions []Question) object {
+	asked := object{}
+	for _, question := range questions {
+		question.Instructions = strings.TrimSpace(situation.Instructions + "\n\n" + cmp.Or(question.Instructions, question.Name))
+		asked[question.Name] = encodeQuestion(question)
+	}
+	body, state := maps.Clone(d.extra), `{"context":`+string(situation.State)+"}"
+	body["model"], body["state"], body["questions"] = d.id, json.RawMessage(state), asked
+	if len(situation.Images) > 0 {
+		body["state"] = illustrated(state, situation.Images)
+	}
+	return body
 }
 
 func encodeQuestion(question Question) object {
-	encoded := object{"type": question.Type, "instructions": cmp.Or(question.Instructions, question.Name)}
+	encoded := object{"type": question.Type, "instructions": question.Instructions}
 	switch question.Type {
 	case Predicate:
 		encoded["type"] = "noul"
@@ -88,7 +102,7 @@ func (d decision) answer(question Question) Answer {
 		answer.Confidence = d.Confidence
 	}
 	switch {
-	case d.Type == Refusal:
+	case d.Type == Refusal, d == (decision{}):
 		return Answer{Type: Refusal, Name: question.Name, Reason: "model_refused"}
 	case question.Type == Choice && slices.Contains(question.Values, d.Choice):
 		answer.Choice = d.Choice

@@ -42,6 +42,8 @@ func complaint(what string, body []byte) error {
 	return fmt.Errorf("%s: %s", what, message)
 }
 
+var errDeclined = errors.New("the model declined")
+
 // errStaleThinking is for a request whose thinking the server will not take back.
 var errStaleThinking = errors.New("its earlier thinking was refused")
 
@@ -80,7 +82,7 @@ func (s *server) failure(err error, key string) error {
 	if len(clean.text) > longestError {
 		clean.text = strings.ToValidUTF8(clean.text[:longestError], "") + "..."
 	}
-	for _, cause := range []error{ErrTooLong, errStaleThinking, context.Canceled, context.DeadlineExceeded} {
+	for _, cause := range []error{ErrTooLong, errStaleThinking, errDeclined, context.Canceled, context.DeadlineExceeded} {
 		if errors.Is(err, cause) {
 			clean.cause = cause
 		}

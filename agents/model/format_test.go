@@ -211,7 +211,7 @@ func TestDecisionsAreCheckedAgainstTheirQuestions(t *testing.T) {
 		"risk":{"type":"score","score":0.6},"wild":{"type":"score","score":7},"wet":{"type":"noul","noul":0},"shy":{"type":"refusal"}},
 		"usage":{"input_tokens":9,"output_tokens":1,"cost":0.5}}`})
 	pets, levels := []string{"cat"}, []string{"low", "high"}
-	answers, usage, err := model.(Decider).Decide(t.Context(), []byte(`{"x":1}`), []Question{
+	answers, usage, err := model.(Decider).Decide(t.Context(), Situation{State: []byte(`{"x":1}`)}, []Question{
 		{Choice, "who", "Who?", pets}, {Choice, "odd", "", pets}, {Score, "risk", "", levels}, {Score, "wild", "", levels},
 		{Predicate, "wet", "", nil}, {Predicate, "shy", "", nil}, {Predicate, "lost", "", nil},
 	})
@@ -221,13 +221,24 @@ func TestDecisionsAreCheckedAgainstTheirQuestions(t *testing.T) {
 	got, _ := json.Marshal(answers)
 	wantJSON(t, string(got), `[{"type":"choice","name":"who","choice":"cat","confidence":0.5},{"type":"refusal","name":"odd","reason":"not_a_choice"},
 		{"type":"score","name":"risk","score":"high"},{"type":"refusal","name":"wild","reason":"not_a_choice"},{"type":"predicate","name":"wet","probability":0},
-		{"type":"refusal","name":"shy","reason":"model_refused"},{"type":"refusal","name":"lost","reason":"not_a_choice"}]`)
-	wantJSON(t, server.got[1].body, `{"model":"c/d","state":{"x":1},"questions":{
+		{"type":"refusal","name":"shy","reason":"model_refused"},{"type":"refusal","name":"lost","reason":"model_refused"}]`)
+	wantJSON(t, server.got[1].body, `{"model":"c/d","state":{"context":{"x":1}},"questions":{
 		"who":{"type":"choice","instructions":"Who?","criteria":{"cat":"cat"}},"odd":{"type":"choice","instructions":"odd","criteria":{"cat":"cat"}},
 		"risk":{"type":"score","instructions":"risk","criteria":["low","high"]},"wild":{"type":"score","instructions":"wild","criteria":["low","high"]},
 		"wet":{"type":"noul","instructions":"wet"},"shy":{"type":"noul","instructions":"shy"},"lost":{"type":"noul","instructions":"lost"}}}`)
 	_, err = model.Complete(t.Context(), question())
 	wantError(t, err, "only answers fixed questions")
+}
+
+func TestADecisionThatIsDeclinedIsNoFailure(t *testing.T) {
+	clearEnvironment(t)
+	for body, declined := range map[string]bool{"The model refused to answer.": true, "Connection refused": false} {
+		model, _ := faked(t, Spec{Name: "decisions/a", Options: object{"num_retries": 0}}, answer{status: http.StatusBadGateway, body: body})
+		answers, _, err := model.(Decider).Decide(t.Context(), Situation{State: []byte("{}")}, []Question{{Type: Predicate, Name: "wet"}})
+		if (err == nil) != declined || declined && answers[0].Reason != "model_refused" {
+			t.Errorf("%s gave %v, %v", body, answers, err)
+		}
+	}
 }
 
 func FuzzAnswers(f *testing.F) {

@@ -22,7 +22,15 @@ type Model interface {
 // whose Complete always fails. Other models are asked through Request.Schema.
 type Decider interface {
 	// Decide returns the answers that the service gave, in any order.
-	Decide(ctx context.Context, state json.RawMessage, questions []Question) ([]Answer, Usage, error)
+	Decide(ctx context.Context, situation Situation, questions []Question) ([]Answer, Usage, error)
+}
+
+// A Situation is what a Decider is told beside the questions.
+type Situation struct {
+	// Instructions are the agent's, for every question.
+	Instructions string
+	State        json.RawMessage
+	Images       []Image
 }
 
 // Config is the "models" member of the configuration. It gives names, such as

@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -175,10 +174,10 @@ func (c chain) Complete(ctx context.Context, request *Request) (Reply, error) {
 // deciderChain is a chain of Deciders.
 type deciderChain struct{ chain }
 
-func (c deciderChain) Decide(ctx context.Context, state json.RawMessage, questions []Question) (answers []Answer, usage Usage, err error) {
+func (c deciderChain) Decide(ctx context.Context, situation Situation, questions []Question) (answers []Answer, usage Usage, err error) {
 	err = c.try(ctx, func(model Model) (err error) {
 		var used Usage
-		answers, used, err = model.(Decider).Decide(ctx, state, questions)
+		answers, used, err = model.(Decider).Decide(ctx, situation, questions)
 		usage.Add(used)
 		return err
 	}, func() bool { return false })

@@ -92,17 +92,22 @@ func (openAI) message(s *settings, message Message) openAIMessage {
 		encoded.Calls = append(encoded.Calls, c)
 	}
 	if len(message.Images) > 0 {
-		parts := []object{{"type": "text", "text": message.Text}}
-		for _, image := range message.Images {
-			address := image.URL
-			if image.Data != nil {
-				address = "data:" + image.MediaType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
-			}
-			parts = append(parts, object{"type": "image_url", "image_url": object{"url": address}})
-		}
-		encoded.Content = parts
+		encoded.Content = illustrated(message.Text, message.Images)
 	}
 	return encoded
+}
+
+// illustrated gives the parts of a content that has pictures.
+func illustrated(text string, images []Image) []object {
+	parts := []object{{"type": "text", "text": text}}
+	for _, image := range images {
+		address := image.URL
+		if image.Data != nil {
+			address = "data:" + image.MediaType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
+		}
+		parts = append(parts, object{"type": "image_url", "image_url": object{"url": address}})
+	}
+	return parts
 }
 
 // openAIDelta is a piece of a streamed message, or a whole one.

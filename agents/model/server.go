@@ -60,6 +60,8 @@ type exchange struct {
 	body    object
 	// authorize adds the key, which may be empty, and the format's own headers.
 	authorize func(header http.Header, key string)
+	// declines, unless nil, tells the model's refusal from a server's failure.
+	declines func(status int, body []byte) bool
 	// read is called for each attempt that the server accepts.
 	read func(response *http.Response, key string) error
 }
@@ -162,7 +164,7 @@ func (s *server) send(ctx context.Context, e exchange, body []byte, key string) 
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return s.refusal(response, key)
+		return s.refusal(e, response, key)
 	}
 	return e.read(response, key)
 }
@@ -179,7 +181,7 @@ func (s *server) unreachable(err error) error {
 }
 
 // refusal explains a status other than 200.
-func (s *server) refusal(response *http.Response, key string) error {
+func (s *server) refusal(e exchange, response *http.Response, key string) error {
 	status := response.StatusCode
 	what := strings.TrimSpace(fmt.Sprintf("%s answered %d %s", s.base.Host, status, http.StatusText(status)))
 	switch {
@@ -196,6 +198,8 @@ func (s *server) refusal(response *http.Response, key string) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status says enough without it
 	err := complaint(what, body)
 	switch {
+	case e.declines != nil && e.declines(status, body):
+		return errDeclined
 	case status == http.StatusRequestEntityTooLarge:
 		return fmt.Errorf("%w: %w", ErrTooLong, err)
 	case status == http.StatusBadRequest && rejectsThinking(body):

@@ -65,7 +65,7 @@ func greet(ctx context.Context, spec model.Spec) (string, error) {
 		return "", err
 	}
 	if decider, decides := asked.(model.Decider); decides {
-		_, _, err := decider.Decide(ctx, json.RawMessage(`{"ok": true}`), []model.Question{{Type: model.Predicate, Name: "ok", Instructions: "Is it ok?"}})
+		_, _, err := decider.Decide(ctx, model.Situation{State: json.RawMessage(`{"ok": true}`)}, []model.Question{{Type: model.Predicate, Name: "ok", Instructions: "Is it ok?"}})
 		return spec.Name, cmp.Or(ctx.Err(), err)
 	}
 	reply, err := asked.Complete(ctx, &model.Request{Messages: []model.Message{{Role: model.User, Text: "Say ok."}}, MaxTokens: fewTokens})

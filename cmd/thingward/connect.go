@@ -76,7 +76,7 @@ func (a *app) connect(ctx context.Context, v *visit) (path string, own *daemon.D
 	defer a.progress.during("Finding or starting the daemon")()
 	for start := time.Now(); ; time.Sleep(20 * time.Millisecond) {
 		if a.config != "" {
-			v.enter(ctx, a.options().Home().State)
+			v.enter(ctx, a.stateFolder())
 		}
 		if path, err = a.locate(ctx); path != "" || err != nil {
 			return path, nil, err
@@ -88,7 +88,7 @@ func (a *app) connect(ctx context.Context, v *visit) (path string, own *daemon.D
 		options.Socket, options.Watch, options.Transient, options.Logger = true, true, !a.resident, a.logger(slog.LevelError)
 		ignoreSuspend()
 		if own, err = daemon.Start(ctx, options); err == nil {
-			v.enter(ctx, a.options().Home().State) // The folder may be new.
+			v.enter(ctx, a.stateFolder()) // The folder may be new.
 			if a.simulate {
 				a.note("This is a simulation.")
 			}
@@ -111,7 +111,7 @@ func (a *app) logger(level slog.Level) *slog.Logger {
 func (a *app) daemons(ctx context.Context) []socket.Found {
 	state := a.state
 	if a.config != "" {
-		state = a.options().Home().State
+		state = a.stateFolder()
 	}
 	return slices.DeleteFunc(socket.Find(ctx, a.config, state), func(found socket.Found) bool {
 		return a.simulateGiven && found.Simulated != a.simulate

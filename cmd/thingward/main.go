@@ -39,6 +39,8 @@ type app struct {
 	config string
 	// named is true if config was given, not found.
 	named bool
+	// foundState is the state folder, once [app.stateFolder] has looked for it.
+	foundState string
 	// team is the one that a preset was translated into, if one was named.
 	team string
 
@@ -179,4 +181,12 @@ var errNoConfig = errors.New("there is no " + config.LocalPath + " here and no "
 
 func (a *app) options() daemon.Options {
 	return daemon.Options{Config: a.config, State: a.state, Simulate: a.simulate}
+}
+
+// stateFolder reads the configuration only once, since a large one is most of a quick command's work.
+func (a *app) stateFolder() string {
+	if a.foundState == "" {
+		a.foundState = a.options().Home().State
+	}
+	return a.foundState
 }

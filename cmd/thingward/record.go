@@ -50,6 +50,7 @@ func (a *app) recordOptions(ctx context.Context) (daemon.Options, error) {
 	if _, err := os.Lstat(a.config); a.named && a.state == "" && err != nil {
 		return options, err
 	}
+	options.State = a.stateFolder()
 	var earnest, simulated bool
 	for _, found := range a.daemons(ctx) {
 		earnest, simulated = earnest || found.Ours && !found.Simulated, simulated || found.Ours && found.Simulated

@@ -9,7 +9,6 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
-	"github.com/plgd-dev/go-coap/v3/net/blockwise"
 
 	"thingward/hil/rig"
 	"thingward/ros2"
@@ -58,12 +57,13 @@ func (s *survey) discover(size int) {
 
 // startCoAPDirectory answers every GET with the block of links that it asks for.
 func (b *bench) startCoAPDirectory(links string) string {
-	const block = 1024
+	const block, sizeCode, more = 1024, 6, 8 // RFC 7959, 2.2: these follow the number, in four bits.
 	return b.startCoAPServer(codes.GET, func(m *message.Message) {
 		asked, _ := m.Options.GetUint32(message.Block2) // With none, it is the first.
-		_, number, _, _ := blockwise.DecodeBlockOption(asked)
-		rest := links[min(len(links), int(number)*block):]
-		given, _ := blockwise.EncodeBlockOption(blockwise.SZX1024, number, len(rest) > block)
+		rest, given := links[min(len(links), int(asked>>4)*block):], asked&^0xf|sizeCode
+		if len(rest) > block {
+			given |= more
+		}
 		m.Options, _, _ = message.Options{}.SetUint32(make([]byte, 4), message.Block2, given)
 		m.Code, m.Payload = codes.Content, []byte(rest[:min(len(rest), block)])
 	})

@@ -236,8 +236,9 @@ func TestGuarantee6LeaseThatRunsOutStopsTheMachine(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, s *site, m *machine) {
 		s.Edit("safety.json", `"for": 600`, `"for": 1`)
 		s.Serve()
+		s.expect(m.done, m.dose(), ml(0.1)) // Connecting may take longer than the lease.
 		s.expect(m.done, m.drive(), fast)
-		m.expect(t, drove, stood)
+		m.expect(t, dosed(0.1), drove, stood)
 		s.awaitStopReason("lease expired")
 	})
 }

@@ -72,7 +72,7 @@ type Kit struct {
 
 // Peers checks what depends on who looks: the devices, the models and their secrets.
 func Peers(ctx context.Context, loaded *config.Loaded, kit Kit) (findings []Finding) {
-	for _, advice := range loaded.Advice {
+	for _, advice := range loaded.Advice() {
 		findings = append(findings, Finding{Warning, "config", advice.Error(), "change that place in the file, unless you mean it so"})
 	}
 	devices := func() []Finding {

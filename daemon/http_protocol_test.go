@@ -105,6 +105,20 @@ func TestHeaderThatCannotBeHonouredRefusesTheCall(t *testing.T) {
 	r.do(agent, beep, `{"volume":1}`, key, `"café"`, "If-Match", "*").is(t, 200)
 }
 
+func TestGuarantee7NoHeaderHoldsBackAStopStepOrARelease(t *testing.T) {
+	const drive = "POST /things/rover/actions/drive"
+	for _, header := range [][]string{{"Idempotency-Key", ""}, {"If-Match", `"v1"`}, {"Thingward-Hold", "0"}} {
+		r := serve(t)
+		if got := r.do(agent, drive, `{"speed":1}`, header...); got.status/100 != 4 {
+			t.Errorf("%q: a motion got %d", header, got.status)
+		}
+		r.do(agent, drive+"/dry-run", `{"speed":0}`, header...).is(t, 200, `"allowed":true`)
+		r.do(agent, drive, `{"speed":0}`, header...).is(t, 204)
+		r.do(agent, "POST /things/thingward/actions/release", "", header...).is(t, 200)
+		r.Expect(`POST /drive {"speed":0}`)
+	}
+}
+
 func TestHeadOfAStreamLeavesItsConnectionFree(t *testing.T) {
 	r := serve(t)
 	r.do(agent, "POST /things/rover/actions/dock", "").is(t, 201)

@@ -54,6 +54,9 @@ func CallerOf(ctx context.Context) (caller, via string) {
 	return who[0], who[1]
 }
 
+// IsStop reports whether a call only makes things safer, and so nothing may hold it back.
+func (k *Kernel) IsStop(request Call) bool { return k.asStop(newCall(request)) != nil }
+
 // asStop returns how to serve a call that only makes things safer, or nil for any
 // other. Such a call needs its grant and nothing else, and is always sent.
 func (k *Kernel) asStop(c *call) func(context.Context) Result {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -33,7 +34,7 @@ func (s *Server) invoke(q *request) {
 // send makes the call, unless err says what is wrong with its request.
 func (s *Server) send(q *request, call safety.Call, err error) {
 	// Nothing that is wrong with a request holds back a stop.
-	if err != nil && call.Target != stopTarget {
+	if err = cmp.Or(err, s.heedHeaders(q, &call)); err != nil && call.Target != stopTarget {
 		writeProblem(q.w, statusOfBadRequest(err), s.kernel.Refuse(call, safety.CodeInput, err.Error()))
 		return
 	}
@@ -72,7 +73,8 @@ func (s *Server) send(q *request, call safety.Call, err error) {
 func (s *Server) dryRun(q *request) {
 	call := q.call()
 	var decision safety.Decision
-	if err := q.completeAction(&call); err != nil {
+	err := q.completeAction(&call)
+	if err = cmp.Or(err, s.heedHeaders(q, &call)); err != nil {
 		decision.Code, decision.Detail = safety.CodeInput, err.Error()
 		decision.Checks = []safety.Check{{Name: string(decision.Code), Detail: decision.Detail}}
 	} else {
@@ -91,19 +93,23 @@ func statusOfBadRequest(err error) int {
 	return http.StatusBadRequest
 }
 
-func (q *request) completeAction(call *safety.Call) error {
-	err := q.complete(call)
-	if err == nil && q.r.URL.RawQuery != "" {
+func (q *request) completeAction(call *safety.Call) (err error) {
+	if call.Args, err = q.body(); err == nil && q.r.URL.RawQuery != "" {
 		return errors.New("arguments belong in the body, as JSON, and not in the query")
 	}
 	return err
 }
 
-// complete adds what the body and the headers say.
-func (q *request) complete(call *safety.Call) (err error) {
-	if call.Args, err = q.body(); err != nil {
+// heedHeaders adds what the headers say to a call that has its arguments. A stop step or a
+// release has no use for them, and goes whatever they hold.
+func (s *Server) heedHeaders(q *request, call *safety.Call) error {
+	if err := q.readHeaders(call); err != nil && !s.kernel.IsStop(*call) {
 		return err
 	}
+	return nil
+}
+
+func (q *request) readHeaders(call *safety.Call) error {
 	if match := q.header("If-Match"); match != "" && match != "*" || q.header("If-None-Match") == "*" {
 		return errPrecondition
 	}

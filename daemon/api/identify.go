@@ -176,8 +176,11 @@ func (q *request) callTo(name string) safety.Call {
 	case q.browser:
 		call.Via = "console"
 	}
-	if name != "" {
-		call.Target = q.r.PathValue("thing") + wot.Separator + name
+	switch thing := q.r.PathValue("thing"); {
+	case name == " " && !strings.Contains(thing, wot.Separator): // how our client sends a target of one part, which names nothing
+		call.Target = thing
+	case name != "":
+		call.Target = thing + wot.Separator + name
 	}
 	return call
 }

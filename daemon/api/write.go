@@ -12,8 +12,8 @@ import (
 // write takes what a WoT client sends: the bare value, with URI variables in the query.
 func (s *Server) write(q *request) {
 	call, property := q.callTo(q.r.PathValue("name")+wot.Separator+"set"), s.property(q)
-	err := q.complete(&call)
-	if err == nil && property.Call != "" { // Without a grant, the kernel says only that.
+	var err error
+	if call.Args, err = q.body(); err == nil && property.Call != "" { // Without a grant, the kernel says only that.
 		call.Args, err = q.writeArguments(property.Affordance, call.Args)
 	}
 	s.send(q, call, err)

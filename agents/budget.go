@@ -34,13 +34,14 @@ func (r *run) latest() *agent {
 // is spent, which a reload may move either way.
 func (r *run) timed() (context.Context, context.CancelFunc) {
 	s, started := r.service, time.Now()
-	ctx, end := context.WithCancelCause(r.ctx)
+	allowed := func() time.Duration { return cmp.Or(r.latest().Budget.Seconds.Duration(), defaultTime) }
+	ctx, end := context.WithCancelCause(model.Until(r.ctx, func() time.Time { return started.Add(allowed()) }))
 	var timer *time.Timer
 	wind := func() {
 		if timer != nil {
 			timer.Stop()
 		}
-		limit := cmp.Or(r.latest().Budget.Seconds.Duration(), defaultTime)
+		limit := allowed()
 		timer = time.AfterFunc(limit-time.Since(started), func() { end(spent("%v", limit)) })
 	}
 	s.mu.Lock()

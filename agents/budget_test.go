@@ -2,6 +2,8 @@ package agents_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -100,4 +102,16 @@ func TestAReloadCutsShortTheTimeOfARun(t *testing.T) {
 	c.must(c.daemon.Reload())
 	c.holds(c.ends(journal.Paused, end()).Detail, "budget of 1ms")
 	c.expect(drove, stood)
+}
+
+func TestAPauseThatWouldOutlastTheBudgetGoesToTheFallback(t *testing.T) {
+	busy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "59")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	defer busy.Close()
+	c := newCell(t, grants+`, "model": "busy", "budget": {"seconds": 20}`, `{"text": "done"}`)
+	c.write("thingward.json", `{"fleet": "things", "agents": "agents", "safety": "safety.json", "allow": {"alice": ["bot"]}, "models": {
+	  "busy": {"model": "openai/test", "options": {"api_base": "`+busy.URL+`"}, "fallback": "spare"}, "spare": {"model": "scripted/bot.json"}}}`)
+	c.start().do(journal.Completed)
 }

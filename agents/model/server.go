@@ -103,7 +103,7 @@ func (s *server) post(ctx context.Context, e exchange) error {
 		}
 		backoff := min(firstPause<<attempt, longestPause)
 		pause := max(again.after, backoff-rand.N(backoff/4))
-		if deadline, ok := ctx.Deadline(); pause > longestPause || ok && time.Until(deadline) < pause {
+		if pause > longestPause || outlasts(ctx, pause) {
 			return s.failure(err, key)
 		}
 		if !chans.Sleep(ctx, pause) {

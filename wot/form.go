@@ -88,6 +88,7 @@ func (p *tdParser) readHref(f *Form, node tdNode) {
 	written := node.text()
 	p.usedBase = p.usedBase || splitURI(written).scheme == ""
 	f.Href = resolveURI(p.base, written)
+	p.noteShortening(p.written, written)
 	if len(f.Href) > maxHref {
 		node.fail("the href, with its base, is longer than %d bytes", maxHref)
 		return

@@ -1,7 +1,6 @@
 package wot
 
 import (
-	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -46,6 +45,7 @@ type tdParser struct {
 	thing     *Thing
 	problems  jsonc.Problems
 	base      string
+	written   writtenBase
 	usedBase  bool
 	variables tdNode // the Thing's uriVariables
 	schemes   map[string]*SecurityScheme
@@ -94,7 +94,7 @@ func (p *tdParser) readThing(root tdNode, options ThingOptions) {
 	t.Title = root.get("title").text()
 	t.Description = root.get("description").text()
 	t.Version, _ = root.get("version").get("instance").value.(string)
-	p.base = effectiveBase(root.get("base").text(), options)
+	p.readBase(root.get("base").text(), options)
 	if len(p.base) > maxHref {
 		root.get("base").fail("the base is longer than %d bytes", maxHref)
 		p.base = ""
@@ -120,13 +120,6 @@ func (p *tdParser) readThing(root tdNode, options ThingOptions) {
 	if options.Base != "" && !p.usedBase && len(t.Properties)+len(t.Actions)+len(t.Events) > 0 {
 		root.fail(`the fleet entry's "base" would have no effect, since every href here is absolute`)
 	}
-}
-
-func effectiveBase(own string, options ThingOptions) string {
-	if options.Base != "" && (own == "" || splitURI(own).scheme != "") {
-		return options.Base
-	}
-	return resolveURI(cmp.Or(options.Base, options.Location), own)
 }
 
 func checkContext(context tdNode) {

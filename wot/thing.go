@@ -40,6 +40,8 @@ type Thing struct {
 	Place                       jsonc.Place
 
 	schemes []*SecurityScheme // sorted by Key
+	// shortened, unless nil, is a base that loses its last segment.
+	shortened *writtenBase
 }
 
 // Kind tells properties, actions and events apart.

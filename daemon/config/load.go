@@ -157,6 +157,9 @@ func Load(ctx context.Context, options Options) (*Loaded, *Inputs, Problems) {
 	l.Policy, l.Roster.Role = policy, policy.Role
 	l.Advice = sync.OnceValue(func() Problems {
 		advice := append(policy.Advice(), l.advice...)
+		for _, thing := range l.Things {
+			advice = append(advice, thing.Advice()...)
+		}
 		advice.Sort()
 		return advice
 	})

@@ -43,7 +43,7 @@ func (c *Client) ReadDocument(ctx context.Context, target string, variables []by
 	if _, err := document.ReadFrom(response.Body); err != nil {
 		return nil, fmt.Errorf("the daemon's answer cannot be read: %w", err)
 	}
-	return document.Bytes(), nil
+	return bytes.TrimSpace(document.Bytes()), nil
 }
 
 func queryOf(variables []byte) (url.Values, error) {

@@ -149,7 +149,9 @@ func (s *sitting) runThread(ctx context.Context, thread client.Thread, show show
 	if ctx.Err() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
 		defer cancel()
-		run, err = s.client.CancelRun(ctx, id)
+		if _, err = s.client.CancelRun(ctx, id); err == nil {
+			run, err = s.client.FollowLatest(ctx, id, view.again())
+		}
 	}
 	for _, e := range held {
 		failure = cmp.Or(failure, a.printTurn(e))

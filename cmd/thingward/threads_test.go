@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -84,6 +85,26 @@ func TestAClientFollowsAddsToAndStopsARunAndCtrlCKeepsTheThread(t *testing.T) {
 	}
 	d.Kernel().Settle(t.Context())
 	site.Expect(drove, stood, drove, stood)
+}
+
+func TestCtrlCStillShowsWhatATeamDid(t *testing.T) {
+	site := newTeamSite(t, driveReply, `{"calls": [{"name": "rover__drive", "arguments": {"speed": 1, "hold_seconds": 20}}]}`)
+	serveInProcess(t, daemon.Options{Config: site.Path})
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	output, terminal := io.Pipe()
+	go func() {
+		defer terminal.Close()
+		run(ctx, strings.Fields("run crew"), nil, terminal, terminal)
+	}()
+	said := bufio.NewReader(output)
+	_, err := said.ReadString('\n') // The first drive's line shows that the command follows the run.
+	site.Must(err)
+	rig.Eventually(t, "the held drive", func() bool { return strings.Count(fmt.Sprint(site.Received()), drove) == 2 })
+	interrupt()
+	if rest, _ := io.ReadAll(said); strings.Count(string(rest), "* rover__drive") != 1 {
+		t.Errorf("printed %s", rest)
+	}
 }
 
 const searchPreset = `id: greenhouse

@@ -106,14 +106,33 @@ func (c *connection) cut(session string) {
 	}
 }
 
+// underWay returns the callers that the session has a request as. Such a call may have
+// started a machine, and has no tether until its device has answered.
+func (c *connection) underWay(session string) (callers []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, j := range c.jobs {
+		if j.session == session {
+			callers = append(callers, j.caller)
+		}
+	}
+	return callers
+}
+
 // tendSession serves a host's word that it still wants what it has open, or no longer does.
 func (r *request) tendSession(ctx context.Context) {
 	c, session, held := r.conn, r.call.Session, r.Get(fleetbus.Held)
 	if r.is(fleetbus.Cancel) && held == "" {
 		c.cut(session)
 	}
+	var callers []string
+	if held != "" {
+		callers = c.underWay(session) // These first: a call gets its tether before its job ends.
+	}
+	callers = append(callers, r.noteAlive()...)
+	slices.Sort(callers)
 	result := safety.Result{Outcome: safety.Confirmed}
-	for _, caller := range r.noteAlive() {
+	for _, caller := range slices.Compact(callers) {
 		if r.is(fleetbus.Cancel) {
 			for _, stop := range c.kernel.EndHold(ctx, caller, session, held) {
 				if !stop.Outcome.Done() {

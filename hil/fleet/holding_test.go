@@ -136,7 +136,28 @@ func TestGuarantee6HoldEndsOnlyItsOwnCallAndEndsWithAStopOrItsHost(t *testing.T)
 	f.device.expect(drove, ran, rested, stood, drove)
 	f.Daemon.Stop(syscall.SIGKILL)
 	f.device.expect(drove, ran, rested, stood, drove, stood)
-	rig.Contains(t, f.Expect(0, "log", "gateway.json", "--json", "-n", "0"), "its lease expired")
+	f.awaitInGatewaysRecord("its lease expired")
+}
+
+// awaitInGatewaysRecord allows for a stop's reaching its device before it reaches the disk.
+func (f *fleet) awaitInGatewaysRecord(text string) {
+	f.t.Helper()
+	rig.Eventually(f.t, "the record to say "+text, func() bool {
+		return strings.Contains(f.Expect(0, "log", "gateway.json", "--json", "-n", "0"), text)
+	})
+}
+
+func TestGuarantee6HoldThatTimesOutIsStoppedThoughTheGatewayStillAwaitsItsDevice(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Write("guards.json", "{"+driveStop+"}")
+	f.Edit("thingward.json", `"timeout": 30`, `"timeout": 5`)
+	f.start().device.deaf.Store(true)
+	holding := rig.Start(t, f.Command("call", "--as", "pilot", "--hold", "20", "rover__drive", fast))
+	f.device.expect(drove)
+	f.device.deaf.Store(false)
+	holding.Await(t, regexp.MustCompile("its outcome was unknown"))
+	f.device.expect(drove, stood)
 }
 
 func TestGuarantee6CallerWithNoHeartbeatKeepsACallOpenOnlyByAskingOrByALease(t *testing.T) {
@@ -156,7 +177,7 @@ func TestGuarantee6CallerWithNoHeartbeatKeepsACallOpenOnlyByAskingOrByALease(t *
 	}
 	f.device.expect(ran, drove)
 	f.device.expect(ran, drove, stood)
-	rig.Contains(t, f.Expect(0, "log", "gateway.json", "--json", "-n", "0"), "pilot sends no heartbeat")
+	f.awaitInGatewaysRecord("pilot sends no heartbeat")
 	rig.Contains(t, fmt.Sprint(f.status("gateway.json").Open), "rover__mode")
 }
 

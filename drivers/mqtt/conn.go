@@ -168,9 +168,11 @@ func (c *Conn) queueLocked(packet packets.Packet) error {
 }
 
 // pushLocked sends what is queued. On a quiet link it does so itself, which is quicker
-// than waking the writer. On a busy one the writer needs fewer system calls.
+// than waking the writer. On a busy one the writer needs fewer system calls. A
+// command that is waiting already stays the writer's, which heeds its deadline.
 func (c *Conn) pushLocked() {
-	if now := time.Now(); !c.writing && now.Sub(c.wrote) > busyFor && c.stream == net.Conn(c.socket) && c.out.Len() <= keptBuffer {
+	quiet := !c.writing && c.outDeadline.IsZero()
+	if now := time.Now(); quiet && now.Sub(c.wrote) > busyFor && c.stream == net.Conn(c.socket) && c.out.Len() <= keptBuffer {
 		c.out.Next(c.socket.Offer(c.out.Bytes()))
 		c.wrote = now
 	}

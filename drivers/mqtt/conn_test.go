@@ -193,6 +193,22 @@ func TestPacketsStayWholeAndInOrderWhenTheSocketTakesOnlyPart(t *testing.T) {
 	}
 }
 
+func TestGuarantee3LaterPacketTakesNoOverdueCommandWithIt(t *testing.T) {
+	conn, p := connect(t)
+	conn.mu.Lock() // This keeps the writer away, as a stalled process would.
+	conn.wrote = time.Now().Add(time.Hour)
+	_, first := conn.enqueueLocked(t.Context(), &packets.Publish{Topic: "late", Properties: &packets.Properties{}}, Unchecked, nil)
+	conn.wrote, conn.outDeadline = time.Time{}, time.Now().Add(-time.Second)
+	_, second := conn.enqueueLocked(t.Context(), &packets.Publish{Topic: "next", Properties: &packets.Properties{}}, Unchecked, nil)
+	conn.mu.Unlock()
+	if err := errors.Join(first, second); err != nil {
+		t.Fatal(err)
+	}
+	if f, err := readFrame(p.in); !errors.Is(err, syscall.ECONNRESET) {
+		t.Fatalf("the broker got %q, %v; want a reset", f.body, err)
+	}
+}
+
 func TestBrokerLimitsAreKept(t *testing.T) {
 	conn, p := connect(t, packets.PropMaximumQOS, 0, packets.PropRetainAvailable, 0, packets.PropMaximumPacketSize, 0, 0, 0, 100)
 	for _, m := range []*Message{{Topic: "a", Retain: true}, {Topic: "a", Payload: make([]byte, 100)}} {

@@ -2,6 +2,8 @@ package approvals
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"thingward/safety"
@@ -27,6 +29,8 @@ type button struct {
 	// anyMessage is set where a message that is no press does no harm as one, and for
 	// thingagent's rules, which fire on all that their when lets through.
 	anyMessage bool
+	// timeApart is set where tw:path leaves a message's time out of its data.
+	timeApart bool
 	// level is set for a property, which says whether the button is down. One that has
 	// not said so counts as stuck.
 	level bool
@@ -59,7 +63,13 @@ func newButton(input *Input, feed safety.Feed, rule *Rule, role role) *button {
 	return &button{
 		name: feed.Target(), press: input.When, release: input.When.Opposite(), rule: rule,
 		anyMessage: role == roleNo || rule != nil, level: level, releases: level, down: level,
+		timeApart: slices.ContainsFunc(feed.Forms, leavesTimeOut),
 	}
+}
+
+func leavesTimeOut(form *wot.Form) bool {
+	path := form.Text("tw:path")
+	return path != "" && !strings.HasPrefix(form.Text("tw:time"), path+".")
 }
 
 // forget is for when messages may have been missed.
@@ -108,7 +118,7 @@ func (b *button) classify(r safety.Reading) (pressed, released bool) {
 	switch {
 	case len(b.press) == 0:
 		released = saysOff(data)
-		return !released && (b.anyMessage || saysOn(data, !r.Stamp.IsZero())), released
+		return !released && (b.anyMessage || saysOn(data, !r.Stamp.IsZero() && !b.timeApart)), released
 	case b.press.Matches(data):
 		return true, false
 	}

@@ -35,6 +35,7 @@ var tds = map[string]string{
 	"events": {
 		"knob": {"data": {"type": "object", "properties": {"pressed": {"type": "boolean"}, "at": {"type": "number"}}}},
 		"stamped": {"data": {"type": "object"}, "forms": [{"href": "local://stamped", "tw:time": "at"}]},
+		"uplink": {"data": {"type": "object"}, "forms": [{"href": "local://uplink", "tw:path": "object", "tw:time": "time"}]},
 		"turn": {"data": {"type": "object", "properties": {"step": {"type": "integer"}}}},
 		"word": {"data": {"type": "string"}},
 		"cancel": {}, "reset": {}}`,

@@ -250,6 +250,19 @@ func TestGuarantee8WithoutWhenOnlyAPlainPressIsAYes(t *testing.T) {
 	})
 }
 
+func TestGuarantee8ATimeOutsideTheDataExcusesNoMemberOfIt(t *testing.T) {
+	simulate(t, panelWith(`"yes": {"event": "panel__uplink"}`), func(c *cell) {
+		call := c.ask()
+		c.emit("uplink", map[string]any{"battery": 90.0})
+		pass(0.6)
+		call.waits()
+		c.doorGot()
+		c.emit("uplink", map[string]any{"down": true})
+		call.ends("confirmed")
+		c.doorGot("unlock")
+	})
+}
+
 func TestAHoldMustLastUnbroken(t *testing.T) {
 	simulate(t, panelWith(leftIsYes+`, "hold": 2`), func(c *cell) {
 		call := c.ask()

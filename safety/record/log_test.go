@@ -452,6 +452,32 @@ func TestConcurrentWritersAndAVerifierAgree(t *testing.T) {
 	wantSound(t, disk.PowerCut(), 800)
 }
 
+// An overtakenDisk lets something happen before the first segment is opened.
+type overtakenDisk struct {
+	record.Disk
+	meanwhile func()
+}
+
+func (d overtakenDisk) Open(name string, write bool) (record.File, error) {
+	if strings.HasSuffix(name, ".jsonl") {
+		d.meanwhile()
+	}
+	return d.Disk.Open(name, write)
+}
+
+func TestVerifierThatTheCapOvertakesRaisesNoAlarm(t *testing.T) {
+	disk := recordtest.New(1)
+	l, _ := open(t, record.Options{Dir: dir, Disk: disk, SegmentSize: 1000, Cap: 4000})
+	grow := func() {
+		add(t, l, 100)
+		must(t, l.Checkpoint(l.Last(), stateOf("")))
+	}
+	grow()
+	if report := verify(t, overtakenDisk{disk, sync.OnceFunc(grow)}); len(report.Problems) > 0 {
+		t.Error(report.Problems)
+	}
+}
+
 func typical() *record.Entry {
 	return &record.Entry{
 		At: time.Now(), Clock: time.Hour, Kind: record.Intent, Call: "0123456789abcdef", Caller: "assistant",

@@ -56,6 +56,9 @@ func (f Folder) Verify() (Report, error) {
 		path, data, err = f.readSegment(name, data)
 		if errors.Is(err, fs.ErrNotExist) { // The cap has just removed it, and all before it.
 			w.begun, report = false, Report{}
+			if now, _, _ := f.newestCheckpoint(); now.Oldest > w.anchor.seq { // Damage is reported already.
+				w.anchor = link{}
+			}
 			continue
 		}
 		if err != nil {

@@ -61,17 +61,20 @@ func (k *Kernel) Holds(caller, session string) bool {
 
 // holdRemote is [Kernel.hold] for a call whose stop only its gateway knows.
 func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result {
-	if !result.Outcome.Done() && result.Outcome != Unknown {
+	if result.Outcome == Refused {
 		return result
 	}
 	began, term, over := time.Now(), c.Hold, errors.New(holdEnded)
-	if result.Outcome == Unknown {
-		term, over = 0, errors.New("its outcome was unknown")
+	if !result.Outcome.Done() {
+		term, over = 0, errors.New("its outcome was "+string(result.Outcome))
 	}
 	held, cancel := context.WithTimeoutCause(ctx, term, over)
 	defer cancel()
 	defer context.AfterFunc(k.life, cancel)()
 	stopped, err := k.remote.Hold(held, wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session}, c.grant.affordance)
+	if !stopped && result.Outcome == Failed {
+		return result
+	}
 	reason := "it ended early, by a stop or by one of its gateway's guards"
 	if ctx.Err() != nil {
 		reason = c.Caller + " went away"

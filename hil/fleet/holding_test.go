@@ -160,6 +160,15 @@ func TestGuarantee6HoldThatTimesOutIsStoppedThoughTheGatewayStillAwaitsItsDevice
 	f.device.expect(drove, stood)
 }
 
+func TestGuarantee6HoldThatItsDeviceRejectsIsStopped(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Write("guards.json", "{"+driveStop+"}")
+	f.start().device.rejecting.Store(true)
+	rig.Contains(t, f.Expect(4, "call", "--json", "--as", "pilot", "--hold", "20", "rover__drive", fast), "its outcome was failed")
+	f.device.expect(drove, stood)
+}
+
 func TestGuarantee6CallerWithNoHeartbeatKeepsACallOpenOnlyByAskingOrByALease(t *testing.T) {
 	t.Parallel()
 	const timeout, ran = 3 * time.Second, `mode "run"`

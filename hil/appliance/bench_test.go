@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -119,7 +118,7 @@ func BenchmarkIdle(b *testing.B) {
 	}
 	b.ReportMetric(100*(running()-before)/float64(b.Elapsed()), "%-of-a-core")
 	for field, unit := range map[string]string{"VmRSS": "MiB-resident", "RssAnon": "MiB-anonymous"} {
-		b.ReportMetric(number(b, regexp.MustCompile(field + `:(.*)`).FindStringSubmatch(read(process + "/status"))[1])/1024, unit)
+		b.ReportMetric(s.Daemon.Memory(b, field), unit)
 	}
 }
 

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,20 +28,10 @@ func (b *bench) cpuTime(processes ...*rig.Process) (total time.Duration) {
 func (b *bench) memory(processes ...*rig.Process) (total float64) {
 	for _, p := range processes {
 		if !slices.Contains(p.Args, "-floor") {
-			total += b.status(p, "VmRSS")
+			total += p.Memory(b, "VmRSS")
 		}
 	}
 	return total
-}
-
-// status reads a size from /proc/PID/status, in MiB.
-func (b *bench) status(p *rig.Process, field string) (size float64) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
-	b.must(err)
-	_, rest, _ := strings.Cut(string(status), field+":")
-	_, err = fmt.Sscan(rest, &size)
-	b.must(err)
-	return size / 1024
 }
 
 func (b *bench) pipes(command *exec.Cmd) (in io.WriteCloser, out io.ReadCloser) {

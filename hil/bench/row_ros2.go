@@ -99,7 +99,7 @@ func (b *bench) follow(s *series, command *exec.Cmd) (lost int64) {
 	b.must(err)
 	follower := b.startROS(command)
 	said := follower.Await(b, followed)
-	s.rounds = append(s.rounds, round{cpu: time.Duration(b.integer(said[1])) / (1000 * followSeconds), memory: b.status(follower, "VmHWM")})
+	s.rounds = append(s.rounds, round{cpu: time.Duration(b.integer(said[1])) / (1000 * followSeconds), memory: follower.Memory(b, "VmHWM")})
 	b.must(in.Close())
 	b.finish(follower)
 	return b.integer(said[2])

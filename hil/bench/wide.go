@@ -92,7 +92,7 @@ func (s *survey) withDaemon(run func() cost) cost {
 	start := time.Now()
 	c := run()
 	if c.wall = time.Since(start); daemon != nil {
-		c.cpu, c.memory = c.cpu+s.cpuTime(daemon)-before, c.memory+s.status(daemon, "VmHWM")
+		c.cpu, c.memory = c.cpu+s.cpuTime(daemon)-before, c.memory+daemon.Memory(s, "VmHWM")
 	}
 	return c
 }
@@ -115,7 +115,7 @@ func (s *survey) request(name string, run func()) {
 func (s *survey) start(name string) {
 	begun := time.Now()
 	s.site.Serve()
-	s.keep(name, cost{time.Since(begun), s.cpuTime(s.site.Daemon), s.status(s.site.Daemon, "VmHWM")})
+	s.keep(name, cost{time.Since(begun), s.cpuTime(s.site.Daemon), s.site.Daemon.Memory(s, "VmHWM")})
 }
 
 // launch measures a command that serves, until it says that it does, and leaves it running.
@@ -123,7 +123,7 @@ func (s *survey) launch(ready *regexp.Regexp, args ...string) cost {
 	begun := time.Now()
 	s.site.Daemon = rig.Start(s, s.site.Command(args...))
 	s.site.Daemon.Await(s, ready)
-	return cost{time.Since(begun), s.cpuTime(s.site.Daemon), s.status(s.site.Daemon, "VmHWM")}
+	return cost{time.Since(begun), s.cpuTime(s.site.Daemon), s.site.Daemon.Memory(s, "VmHWM")}
 }
 
 // command measures a command line that must succeed and print want.

@@ -145,12 +145,22 @@ func TestGuarantee7StopButtonActsDuringASlowCallAndAFlood(t *testing.T) {
 	site.Edit("thingward.json", `"fleet"`, `"timeout": 600, "fleet"`)
 	site.Serve()
 	greet(t, site, broker, "panic")
-	flood := broker.Client("mosquitto_pub", "-t", "door", "-l")
-	flood.Stdin = strings.NewReader(strings.Repeat("\"work\"\n", 50_000) + "\"stop\"\n")
-	rig.Must(t, flood.Run())
+	flood := func(events int, last string) {
+		client := broker.Client("mosquitto_pub", "-t", "door", "-l")
+		client.Stdin = strings.NewReader(strings.Repeat("\"work\"\n", events) + last)
+		rig.Must(t, client.Run())
+	}
+	flood(20_000, "")
+	rig.Eventually(t, "the first flood", func() bool { return ruleStatus(site, "slow").Fired == 20_000 })
+	before := site.Daemon.Memory(t, "RssAnon")
+	flood(50_000, "\"stop\"\n")
 	rig.Eventually(t, "the latch", func() bool { return status(site).Latch.Set })
-	if slow := ruleStatus(site, "slow"); slow.Fired != 50_000 || slow.Dropped[rules.Full] < 48_000 || slow.Calls != 0 {
+	if slow := ruleStatus(site, "slow"); slow.Fired != 70_000 || slow.Dropped[rules.Full] < 68_000 || slow.Calls != 0 {
 		t.Errorf("%+v", slow)
+	}
+	// Keeping each firing would take over 12 MiB.
+	if after := site.Daemon.Memory(t, "RssAnon"); after > before+8 {
+		t.Errorf("the daemon grew from %.1f to %.1f MiB", before, after)
 	}
 	if log := site.Daemon.Output(); strings.Contains(log, "lost a subscription") || strings.Count(log, "did not act") > 10 {
 		t.Errorf("the daemon logged:\n%s", log)

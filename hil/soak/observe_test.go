@@ -81,13 +81,11 @@ func (r *run) keepSampling(ctx context.Context) {
 	for pause(ctx, time.Second) {
 		metrics, err := r.site.request(http.MethodGet, "/metrics", "", "")
 		rig.Must(r.t, err)
-		status, err := os.ReadFile(process + "/status")
-		rig.Must(r.t, err)
 		descriptors, err := os.ReadDir(process + "/fd")
 		rig.Must(r.t, err)
 		s := sample{time.Now(), map[string]float64{
 			"goroutines": number(metrics, "thingward_goroutines"), "live heap": number(metrics, "thingward_heap_live_bytes"),
-			"resident memory": number(status, "VmRSS:") * 1024, "descriptors": float64(len(descriptors)),
+			"resident memory": r.site.Daemon.Memory(r.t, "VmRSS") * (1 << 20), "descriptors": float64(len(descriptors)),
 		}}
 		r.note(func(e *evidence) { e.Samples = append(e.Samples, s) })
 	}

@@ -8,12 +8,12 @@ import (
 	"runtime/metrics"
 )
 
-// Go lets a heap double between collections, which suits a small site but would have a
-// large one take twice the memory that it needs.
+// Go lets a heap double between collections. A small site then collects too often, and a
+// large one takes twice the memory that it needs.
 const (
 	// garbageBytes is how much may pile up, within these shares of what is in use.
 	garbageBytes              = 6 << 20
-	leastPercent, mostPercent = 35, 100
+	leastPercent, mostPercent = 35, 200
 )
 
 // paceCollector returns the memory that loading left over, and then sets the collector's

@@ -23,7 +23,10 @@ const demoReady = "ends the demo"
 // scenes set up what a page's prose tells its reader to have. A page with none begins in
 // an empty folder, and an example's in a copy of its own.
 var scenes = map[string]func(*shell){
-	"README.md": func(s *shell) { s.cues = map[string]cue{"thingward demo": {until: demoReady}} },
+	"README.md": func(s *shell) {
+		s.actual["go run ./cmd/thingward"] = "thingward" // The rig has built that package.
+		s.cues = map[string]cue{"go run ./cmd/thingward demo": {until: demoReady}}
+	},
 
 	"docs/agents.md": func(s *shell) {
 		s.onStage(`"agents": ["agents"], "allow": {"alice": ["keeper"]}`)

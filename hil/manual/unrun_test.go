@@ -24,7 +24,6 @@ func lines(begins ...string) []string { return begins }
 // unrun lists each shell sample that TestEveryShellSampleRuns leaves out, and says why.
 var unrun = []excuse{
 	{"", lines("go test ", "make ", ".ci/", "go run ./hil/bench"), "It tests or builds the project. TestDevelopersCommandsNameWhatExists checks it."},
-	{"README.md", lines("go install ./cmd/thingward"), "It would replace the user's own binary. The samples run one built from that package."},
 	{"docs/first-robot.md", lines(""), "hil/appliance runs the whole page as it is, under systemd."},
 	{"examples/fleet/README.md", lines("./run.sh", "thingward ", "exit"), "hil/fleet runs the script, and the page's commands inside it."},
 	{"docs/install.md", lines("sudo apt install", "systemctl status", "sudo thingward doctor", "sudo usermod", "sudo install -D",

@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,6 +54,7 @@ func (r *run) keepCalling(ctx context.Context, m *machine, action string, every 
 		if action == "dose" {
 			c.ML = 1 + rand.N(9)
 		}
+		recent = slices.DeleteFunc(recent, func(old command) bool { return int64(old.N) <= r.forgotten.Load() })
 		switch choice := rand.N(8); {
 		case choice < 4:
 			r.call(m, action, c, false)
@@ -118,7 +121,10 @@ func (r *run) fillRecord(m *machine) {
 }
 
 // fillCorrelations uses as many ids as the daemon keeps, which until then is memory that rightly grows.
+// That pushes out the earlier ids, so a caller who repeated one would make a new call.
 func (r *run) fillCorrelations(ctx context.Context, m *machine) {
+	r.forgotten.Store(math.MaxInt64)
+	defer func() { r.forgotten.Store(r.numbers.Load()) }()
 	for i := 0; i < 10_000 && ctx.Err() == nil; i++ {
 		r.site.call(m, "beep", command{N: r.next()}, true)
 	}

@@ -44,6 +44,8 @@ type run struct {
 	folder  string
 	log     *os.File
 	numbers atomic.Int64
+	// forgotten is the highest number whose correlation id the daemon may have let go.
+	forgotten atomic.Int64
 	// These tell whoever is waiting that the HTTP device has a command, and has not answered.
 	callInFlight, driveInFlight chan struct{}
 	// starting keeps a broken configuration from a daemon that has no good one yet.

@@ -80,13 +80,19 @@ func TestGuarantee4AnUnansweredCallIsNotCalledUnsent(t *testing.T) {
 	})
 }
 
+// clientOfTwoServers returns once the client has found both.
+func (w *world) clientOfTwoServers() *Client {
+	twin, _ := w.join("twin")
+	w.serveSet(w.robot, 0)
+	w.serveSet(twin, 0)
+	client := must(w.ours.NewClient("/set", setType))
+	pass(time.Second)
+	return client
+}
+
 func TestTwoServersGetNoCallButBothGetAStop(t *testing.T) {
 	inWorld(t, 1, func(t *testing.T, w *world) {
-		twin, _ := w.join("twin")
-		w.serveSet(w.robot, 0)
-		w.serveSet(twin, 0)
-		client := must(w.ours.NewClient("/set", setType))
-		pass(time.Second)
+		client := w.clientOfTwoServers()
 		if _, err := client.Call(t.Context(), switchOn); !errors.Is(err, ErrNotSent) || !strings.Contains(err.Error(), "2 servers") {
 			t.Errorf("the call gave %v", err)
 		}
@@ -195,11 +201,7 @@ func TestCancelEndsOnlyItsGoalEvenBesideASecondServer(t *testing.T) {
 
 func TestGuarantee6AStopThatLeavesOutASilentServerDoesNotSucceed(t *testing.T) {
 	inWorld(t, 1, func(t *testing.T, w *world) {
-		twin, _ := w.join("twin")
-		w.serveSet(w.robot, 0)
-		w.serveSet(twin, 0)
-		client := must(w.ours.NewClient("/set", setType))
-		pass(time.Second)
+		client := w.clientOfTwoServers()
 		w.cable.Cut(true)
 		pass(5 * time.Second)
 		if _, err := client.CallAll(t.Context(), switchOff, Urgent()); err == nil || errors.Is(err, ErrNotSent) {

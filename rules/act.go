@@ -48,14 +48,7 @@ type firing struct {
 	turn
 }
 
-func (f *firing) latched() bool {
-	select {
-	case <-f.latching:
-		return true
-	default:
-		return false
-	}
-}
+func (f *firing) latched() bool { return chans.Closed(f.latching) }
 
 // fireLocked reports whether the rule fired.
 func (r *rule) fireLocked(o occasion, readings []any) bool {

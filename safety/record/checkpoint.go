@@ -12,6 +12,8 @@ import (
 	"io"
 	"io/fs"
 	"strconv"
+
+	"thingward/wot/chans"
 )
 
 // A checkpoint holds the kernel's state as of an entry. Two files take turns, so
@@ -94,10 +96,7 @@ func needsOwner(err error) bool {
 func (l *Log) CheckpointDue() <-chan struct{} { return l.due }
 
 func (l *Log) askForCheckpoint() {
-	select {
-	case l.due <- struct{}{}:
-	default:
-	}
+	chans.Signal(l.due)
 }
 
 // Checkpoint durably stores the state as of entry seq. Then it removes the oldest

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // A Broker is where a bus is.
@@ -147,10 +148,7 @@ func (l *Link) current() (conn Conn, changed <-chan struct{}, err error) {
 func (l *Link) Conn(ctx context.Context, urgent bool) (Conn, error) {
 	conn, changed, err := l.current()
 	if err != nil && (urgent || errors.Is(err, errConnecting)) {
-		select {
-		case l.retry <- struct{}{}:
-		default:
-		}
+		chans.Signal(l.retry)
 		select {
 		case <-changed:
 		case <-l.stopped:

@@ -1,11 +1,13 @@
 package safety
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"encoding/json/jsontext"
 	jsonv2 "encoding/json/v2"
+	"hash/maphash"
 	"strings"
 	"time"
 )
@@ -31,52 +33,71 @@ type answer struct {
 
 // answers are one caller's.
 type answers struct {
-	// Oldest lists the answers in order of arrival; dropped came before them.
-	Oldest  []packedAnswer `json:"oldest"`
-	dropped int
-	index   map[string]int
+	// Oldest lists the answers in order of arrival.
+	Oldest []packedAnswer `json:"oldest"`
+	// marks and checks have a byte each of every answer's hashed id. Searching these takes
+	// under a microsecond, and a map would take half as much memory again as the answers.
+	marks, checks []byte
+}
+
+var markSeed = maphash.MakeSeed()
+
+func hashID(correlation string) (mark, check byte) {
+	hash := maphash.String(markSeed, correlation)
+	return byte(hash), byte(hash >> 8)
+}
+
+func (a *answers) index(correlation string) {
+	mark, check := hashID(correlation)
+	a.marks, a.checks = append(a.marks, mark), append(a.checks, check)
 }
 
 func (a *answers) reindex() {
-	a.index = make(map[string]int, len(a.Oldest))
-	for i, one := range a.Oldest {
-		_, correlation, _ := one.head()
-		a.index[correlation] = a.dropped + i
+	for _, one := range a.Oldest {
+		a.index(one.correlation())
+	}
+}
+
+// find returns the place of an id's answer, or -1.
+func (a *answers) find(correlation string) int {
+	mark, check := hashID(correlation)
+	for i := 0; ; i++ {
+		skipped := bytes.IndexByte(a.marks[i:], mark)
+		if skipped < 0 {
+			return -1
+		}
+		if i += skipped; a.checks[i] == check && a.Oldest[i].correlation() == correlation {
+			return i
+		}
 	}
 }
 
 // put adds an answer, or replaces the one for its id.
 func (a *answers) put(latest *answer) {
-	packed := latest.pack()
-	_, correlation, _ := packed.head() // As a key it shares the answer's bytes.
-	i, known := a.index[correlation]
-	if known {
-		delete(a.index, correlation) // That key would keep the earlier answer's.
-		a.Oldest[i-a.dropped] = packed
+	if i := a.find(latest.Correlation); i >= 0 {
+		a.Oldest[i] = latest.pack()
 	} else {
-		i, a.Oldest = a.dropped+len(a.Oldest), append(a.Oldest, packed)
+		a.Oldest = append(a.Oldest, latest.pack())
+		a.index(latest.Correlation)
 	}
-	a.index[correlation] = i
 	a.forget(latest.At)
 }
 
 func (a *answers) forget(now time.Duration) {
 	for len(a.Oldest) > 0 {
-		at, correlation, _ := a.Oldest[0].head()
-		if len(a.Oldest) <= correlationCount && now-at <= correlationAge {
+		if len(a.Oldest) <= correlationCount && now-a.Oldest[0].at() <= correlationAge {
 			return
 		}
-		delete(a.index, correlation)
 		a.Oldest[0] = ""
-		a.Oldest, a.dropped = a.Oldest[1:], a.dropped+1
+		a.Oldest, a.marks, a.checks = a.Oldest[1:], a.marks[1:], a.checks[1:]
 	}
 }
 
 // to returns the answer for an id, or nil.
 func (a *answers) to(correlation string) *answer {
 	if a != nil {
-		if i, known := a.index[correlation]; known {
-			return new(a.Oldest[i-a.dropped].unpack())
+		if i := a.find(correlation); i >= 0 {
+			return new(a.Oldest[i].unpack())
 		}
 	}
 	return nil
@@ -89,8 +110,7 @@ type packedAnswer string
 
 func (a *answer) pack() packedAnswer {
 	b := binary.AppendUvarint(make([]byte, 0, 256), uint64(a.At))
-	b = appendText(b, a.Correlation)
-	b = appendID(appendID(b, a.Fingerprint), a.Call)
+	b = appendID(appendID(appendID(b, a.Correlation), a.Fingerprint), a.Call)
 	b = appendText(appendText(appendText(b, a.Outcome), a.Code), a.Detail)
 	if b = appendText(b, a.Output); a.Running {
 		b = append(b, 1)
@@ -124,15 +144,16 @@ func (p *packedAnswer) takeText() (text string) {
 	return text
 }
 
-func (p packedAnswer) head() (at time.Duration, correlation string, rest packedAnswer) {
-	at = time.Duration(p.takeNumber())
-	correlation = p.takeText()
-	return at, correlation, p
+func (p packedAnswer) at() time.Duration { return time.Duration(p.takeNumber()) }
+
+func (p packedAnswer) correlation() string {
+	p.takeNumber()
+	return p.takeText()
 }
 
 func (p packedAnswer) unpack() (a answer) {
-	a.At, a.Correlation, p = p.head()
-	a.Fingerprint, a.Call = p.takeText(), p.takeText()
+	a.At = time.Duration(p.takeNumber())
+	a.Correlation, a.Fingerprint, a.Call = p.takeText(), p.takeText(), p.takeText()
 	a.Outcome, a.Code, a.Detail = Outcome(p.takeText()), Code(p.takeText()), p.takeText()
 	if output := p.takeText(); output != "" {
 		a.Output = json.RawMessage(output)

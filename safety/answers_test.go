@@ -31,7 +31,7 @@ func TestPackedAnswerLosesNothingAndIsStoredAsAPlainOne(t *testing.T) {
 }
 
 func TestOnlyTheLatestAnswersAreKept(t *testing.T) {
-	a := &answers{index: map[string]int{}}
+	a := &answers{}
 	for i := range correlationCount + 1 {
 		a.put(&answer{Correlation: strconv.Itoa(i), Outcome: Unknown})
 		a.put(&answer{Correlation: strconv.Itoa(i), Outcome: Confirmed, Detail: strconv.Itoa(i)})
@@ -39,7 +39,43 @@ func TestOnlyTheLatestAnswersAreKept(t *testing.T) {
 	if first, second := a.to("0"), a.to("1"); first != nil || second == nil || second.Detail != "1" {
 		t.Fatalf("the first is %+v, and the second %+v", first, second)
 	}
-	if a.put(&answer{Correlation: "next day", At: correlationAge + 1}); len(a.Oldest) != 1 || len(a.index) != 1 {
-		t.Fatalf("%d answers and %d keys outlasted their day", len(a.Oldest), len(a.index))
+	if a.put(&answer{Correlation: "next day", At: correlationAge + 1}); len(a.Oldest) != 1 || len(a.marks) != 1 {
+		t.Fatalf("%d answers and %d marks outlasted their day", len(a.Oldest), len(a.marks))
+	}
+}
+
+func TestAnIDFindsItsOwnAnswerAndNoOtherAlsoAfterARestart(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	// These collide in their marks, begin with one another, and pack to one another's bytes.
+	id := func() (id string) {
+		for range 1 + random.IntN(5) {
+			id += []string{"0", "30", "a", "A", "61", "\x01"}[random.IntN(6)]
+		}
+		return id
+	}
+	a, want := &answers{}, map[string]string{}
+	for step := range 5000 {
+		asked, detail := id(), ""
+		if got := a.to(asked); got != nil {
+			detail = got.Detail
+		}
+		if detail != want[asked] {
+			t.Fatalf("%q has the answer %q, not %q", asked, detail, want[asked])
+		}
+		want[asked] = strconv.Itoa(step)
+		if a.put(&answer{Correlation: asked, Detail: want[asked]}); step%1000 == 0 {
+			a = &answers{Oldest: a.Oldest}
+			a.reindex()
+		}
+	}
+}
+
+func BenchmarkRememberingAnAnswer(b *testing.B) {
+	a := &answers{}
+	for i := 0; b.Loop(); i++ {
+		id := strconv.Itoa(i)
+		a.to(id)
+		a.put(&answer{Correlation: id, Outcome: Unknown})
+		a.put(&answer{Correlation: id, Outcome: Confirmed})
 	}
 }

@@ -156,7 +156,7 @@ func (l *ledger) remember(e *record.Entry, outcome Outcome, detail string) {
 	}
 	a := l.Answers[e.Caller]
 	if a == nil {
-		a = &answers{index: map[string]int{}}
+		a = &answers{}
 		l.Answers[e.Caller] = a
 	}
 	a.put(&answer{e.Correlation, e.Fingerprint, e.Clock, e.Call, outcome, Code(e.Code), detail, e.Output,

@@ -18,7 +18,7 @@ func TestTheCollectorKeepsPaceWithTheHeap(t *testing.T) {
 	defer pacing.Wait()
 	ctx, end := context.WithCancel(t.Context())
 	defer end()
-	pacing.Go(func() { paceCollector(ctx) })
+	pacing.Go(func() { paceCollector(ctx, daemonGarbage) })
 	await := func(what string, suits func(percent uint64) bool) {
 		rig.Eventually(t, what, func() bool {
 			runtime.GC()
@@ -30,7 +30,7 @@ func TestTheCollectorKeepsPaceWithTheHeap(t *testing.T) {
 	large := make([]byte, 64<<20)
 	await("a large heap's pace", func(percent uint64) bool { return percent <= leastPercent*11/10 })
 	runtime.KeepAlive(large)
-	if small := percentFor(1 << 20); small != mostPercent {
+	if small := percentFor(daemonGarbage, 1<<20); small != mostPercent {
 		t.Errorf("a small heap may grow by %d%%", small)
 	}
 }

@@ -20,7 +20,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 	command := a.command("gateway", "Serve this host's devices on the fleet bus", func(ctx context.Context, _ []string) error {
 		options := a.options()
 		options.Gateway, options.HTTP, options.Socket, options.Watch, options.Logger = true, true, true, true, a.logger(slog.LevelInfo)
-		return a.serve(ctx, options)
+		return a.serve(ctx, options, gatewayGarbage)
 	})
 	command.Long = `Serve this host's devices on the fleet bus, until SIGINT or SIGTERM. CONFIG is
 thingagent's gateway.json, or a configuration with a "gateway" section. It is a

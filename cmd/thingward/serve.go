@@ -25,7 +25,7 @@ func (a *app) serveCommand() *cobra.Command {
 		if options.Logger = a.logger(slog.LevelInfo); verbose {
 			options.Logger = a.logger(slog.LevelDebug)
 		}
-		return a.serve(ctx, options)
+		return a.serve(ctx, options, daemonGarbage)
 	})
 	command.Flags().StringVar(&listen, "listen", "", "serve HTTP at this `address`, not the configuration's")
 	command.Flags().StringVar(&operators, "operators", "", "let this Unix `group` read everything, stop and resume")
@@ -33,7 +33,7 @@ func (a *app) serveCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) serve(ctx context.Context, options daemon.Options) error {
+func (a *app) serve(ctx context.Context, options daemon.Options, garbage uint64) error {
 	hangup := make(chan os.Signal, 1)
 	signal.Notify(hangup, syscall.SIGHUP)
 	defer signal.Stop(hangup)
@@ -67,7 +67,7 @@ func (a *app) serve(ctx context.Context, options daemon.Options) error {
 			}
 		}
 	})
-	background.Go(func() { paceCollector(ctx) })
+	background.Go(func() { paceCollector(ctx, garbage) })
 	served := a.progress.during("")
 	<-ctx.Done()
 	served()

@@ -1,6 +1,7 @@
 package safety_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -52,6 +53,23 @@ func TestLargeRefusalsUseUpTheirShareOfTheRecordSooner(t *testing.T) {
 		}
 		count := len(c.entries(record.Refusal))
 		c.holdsThat(count > 0 && count < 150, "%d refusals are recorded", count)
+	})
+}
+
+func TestADayOfStrangersTakesAnEntryAMinuteAndAllAreCounted(t *testing.T) {
+	inCell(t, "", func(c *cell) {
+		const minutes, eachMinute = 24 * 60, 20
+		for i := range minutes * eachMinute {
+			c.kernel.Refuse(request(fmt.Sprint("stranger", i), "pump__dose", ""), CodeGrant, "its token is refused")
+			c.sleep(60 / eachMinute)
+		}
+		c.sleep(3600)
+		written, counted := c.entries(record.Refusal), 0
+		for _, e := range c.entries("") {
+			counted += e.Skipped
+		}
+		c.holdsThat(len(written) >= minutes && len(written) <= minutes+51, "%d refusals are recorded", len(written))
+		c.holdsThat(len(written)+counted == minutes*eachMinute, "%d more are counted", counted)
 	})
 }
 

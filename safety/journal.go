@@ -23,6 +23,10 @@ const (
 	chatterBytes     = 512
 	chatterBurst     = 1000
 	chatterPerSecond = 20
+	// Strangers, such as those with a bad token, need no grant to flood. All of them share
+	// 50 entries, and then one a minute: about 1 MiB a day.
+	strangerCost      = chatterBurst / 50
+	strangerPerSecond = strangerCost / 60.0
 
 	// tickEvery bounds how much of a budget's waiting a power cut can forget.
 	tickEvery = 10 * time.Minute
@@ -117,12 +121,12 @@ func (k *Kernel) appendStopLocked(e *record.Entry, already bool, entries int) bo
 // otherwise counts e as left out.
 func (k *Kernel) rationLocked(e *record.Entry, entries int, write func() bool) (written bool) {
 	size := len(e.Args) + len(e.Output) + len(e.Readings) + min(len(e.Detail), maxDetail) + len(e.Note)
-	key, cost := chatterKey{e.Caller, e.Kind}, float64(entries+size/chatterBytes)
+	key, cost, perSecond := chatterKey{e.Caller, e.Kind}, float64(entries+size/chatterBytes), float64(chatterPerSecond)
 	if _, known := k.Policy().Role(e.Caller); !known {
-		key.caller, cost = "", cost*chatterPerSecond // Strangers share one entry a second.
+		key.caller, cost, perSecond = "", cost*strangerCost, strangerPerSecond
 	}
 	c, now := k.chatter[key], k.clock.now()
-	c.spent, c.at = max(0, c.spent-(now-c.at).Seconds()*chatterPerSecond), now
+	c.spent, c.at = max(0, c.spent-(now-c.at).Seconds()*perSecond), now
 	e.Skipped = c.skipped
 	if written = c.spent+1 <= chatterBurst && write(); written {
 		c.spent, c.skipped = c.spent+cost, 0

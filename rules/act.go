@@ -229,8 +229,9 @@ func (r *rule) runStep(f *firing, i int) (open bool, why cause) {
 	if result.Repeated {
 		return false, cause{Repeat, "it has acted on this message before"}
 	}
+	open = result.Open || s.target.StopsRemotely && !s.Keep && result.Outcome != safety.Refused
 	if why = r.note(s, result); why.any() || !result.Running || len(r.steps) == 1 {
-		return result.Open, why
+		return open, why
 	}
 	switch task, fault := kernel.AwaitTask(f.ctx, r.Name, s.Invoke, result.ID, nil); {
 	case f.ctx.Err() != nil:
@@ -240,7 +241,7 @@ func (r *rule) runStep(f *firing, i int) (open bool, why cause) {
 	case task.State != wot.ActionCompleted:
 		why = cause{Halted, s.Invoke + " ended as " + string(task.State) + " " + task.Detail}
 	}
-	return result.Open, why
+	return open, why
 }
 
 // note counts a call that got through, or says why it did not.

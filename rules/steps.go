@@ -150,12 +150,12 @@ func (p *plan) bindSteps(policy *safety.Policy, problems, advice *jsonc.Problems
 		switch {
 		case s.Stop == safety.EmergencyStop && i >= p.stops:
 			problems.Add(s.Place, "%s must be the first step, so that nothing can hold it back; to delay it, use for", s.Invoke)
-		case s.Hold != 0 && (!s.Opens || s.Stop != ""):
+		case s.Hold != 0 && (!s.stoppable() || s.Stop != ""):
 			problems.Add(s.Place.At("hold"), "only a call that has a stop in a safety file can be held")
 		case s.Keep && s.Opens:
 			problems.Add(s.Place.At("keep"), "%s has a stop, which runs if the steps halt", s.Invoke)
 		case s.Stop != "":
-		case !s.Opens && !s.Keep && !s.target.Safe && slices.ContainsFunc(p.steps[i+1:], s.mayBeUndoneBy):
+		case !s.stoppable() && !s.Keep && !s.target.Safe && slices.ContainsFunc(p.steps[i+1:], s.mayBeUndoneBy):
 			problems.Add(s.Place, `if the steps halt after %s, nothing undoes it: give it a "stop" in a safety file or, if that does no harm, add "keep": true here`, s.Invoke)
 		case s.Asks && i == p.stops && p.MaxAge == 0:
 			advice.Add(s.Place, "%s needs approval, which must come within %g seconds unless the rule has a max_age", s.Invoke, defaultMaxAge.Seconds())
@@ -167,6 +167,9 @@ func (p *plan) bindSteps(policy *safety.Policy, problems, advice *jsonc.Problems
 		}
 	}
 }
+
+// stoppable reports whether the call has a stop, here or at its gateway.
+func (s *step) stoppable() bool { return s.Opens || s.target.StopsRemotely }
 
 // mayBeUndoneBy reports whether a later step could be, or lead up to, what ends s.
 func (s *step) mayBeUndoneBy(later *step) bool {

@@ -47,8 +47,9 @@ type call struct {
 	task            *task
 	// previous is the opening's lease before this call renewed it.
 	previous term
-	// heldUntil is when its hold ends.
-	heldUntil time.Time
+	// heldUntil is when its hold ends, and heldRemotely ends if another host stops it first.
+	heldUntil    time.Time
+	heldRemotely context.Context
 
 	claim
 }
@@ -78,7 +79,12 @@ func (k *Kernel) Call(ctx context.Context, request Call) (result Result) {
 	if fault := k.admit(ctx, c); fault != nil {
 		return k.refused(c, fault)
 	}
-	result = k.send(c)
+	if c.Hold > 0 {
+		var over func()
+		ctx, over = context.WithCancel(ctx)
+		defer over()
+	}
+	result = k.send(c, c.order(ctx))
 	c.giveWay()
 	if c.Hold > 0 && result.Open {
 		return k.hold(ctx, c, result)

@@ -2,24 +2,33 @@ package safety
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"thingward/safety/record"
 	"thingward/wot"
 )
 
+// order describes an admitted call to its driver, which may pass on news of it until ctx ends.
+func (c *call) order(ctx context.Context) wot.Order {
+	order := wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session, Hold: c.Hold}
+	if o := c.flight.opening; o != nil {
+		order.Stopping = o.stopping
+	}
+	if c.Hold > 0 || c.CutShort != nil {
+		order.Listening, order.Ended = ctx, c.endedRemotely(order.Stopping)
+	}
+	return order
+}
+
 // send waits for the record, hands the command to its driver, and records the outcome.
-func (k *Kernel) send(c *call) Result {
+func (k *Kernel) send(c *call, order wot.Order) Result {
 	var d delivery
 	fault := k.clearForDeparture(c)
 	if fault == nil {
 		ctx := c.flight.ctx
 		if c.grant.affordance.Thing.Name == OwnThing {
 			ctx = withCaller(ctx, c.Call)
-		}
-		order := wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session}
-		if o := c.flight.opening; o != nil {
-			order.Hold, order.Stopping = c.Hold, o.stopping
 		}
 		d = c.grant.port.transmit(ctx, c.command, order)
 	}

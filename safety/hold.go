@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"thingward/wot/chans"
@@ -23,6 +24,11 @@ func (k *Kernel) hold(ctx context.Context, c *call, result Result) Result {
 		case <-timer.C:
 		case <-o.stopping:
 			result.CutShort = time.Now().Before(c.heldUntil) && !chans.Closed(finished)
+		case <-c.heldRemotely.Done():
+			if result.CutShort = time.Now().Before(c.heldUntil); result.CutShort {
+				reason = context.Cause(c.heldRemotely).Error()
+				c.tellCut(reason)
+			}
 		case <-finished:
 			reason = "the action ended"
 		case <-ctx.Done():
@@ -46,7 +52,7 @@ func (k *Kernel) hold(ctx context.Context, c *call, result Result) Result {
 		result.Detail = "a later call took its place"
 		return result
 	}
-	note := fmt.Sprintf("stopped after %s: %s", seconds(held), reason)
+	note := stoppedAfter(held, reason)
 	result.Open, result.Running = false, false
 	for _, s := range k.report(context.WithoutCancel(ctx), attempts) {
 		if !s.Outcome.Done() {
@@ -55,11 +61,16 @@ func (k *Kernel) hold(ctx context.Context, c *call, result Result) Result {
 				seconds(held), reason, s.Target, s.Detail)
 		}
 	}
-	if result.Detail != "" {
-		note = result.Detail + "; " + note
-	}
-	result.Detail = note
-	return result
+	return result.noting(note)
+}
+
+func stoppedAfter(held time.Duration, reason string) string {
+	return fmt.Sprintf("stopped after %s: %s", seconds(held), reason)
+}
+
+func (r Result) noting(note string) Result {
+	r.Detail = strings.TrimPrefix(r.Detail+"; "+note, "; ")
+	return r
 }
 
 // endHold notes that nobody holds the call any more, in case its term is restored.

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"thingward/wot"
+	"thingward/wot/chans"
 )
 
 // Remote keeps the calls that are open at other hosts' kernels. The policy here may know
@@ -59,6 +59,27 @@ func (k *Kernel) Holds(caller, session string) bool {
 	return false
 }
 
+// endedRemotely returns what takes the news that another host has stopped the call.
+func (c *call) endedRemotely(stopping <-chan struct{}) func(why error, cut bool) {
+	var endHold context.CancelCauseFunc
+	c.heldRemotely, endHold = context.WithCancelCause(context.Background())
+	return func(why error, cut bool) {
+		if chans.Closed(stopping) { // That stop was our own.
+			return
+		}
+		if cut {
+			c.tellCut(why.Error())
+		}
+		endHold(why)
+	}
+}
+
+func (c *call) tellCut(reason string) {
+	if c.CutShort != nil {
+		c.CutShort(reason)
+	}
+}
+
 // holdRemote is [Kernel.hold] for a call whose stop only its gateway knows.
 func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result {
 	if result.Outcome == Refused {
@@ -71,25 +92,51 @@ func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result 
 	held, cancel := context.WithTimeoutCause(ctx, term, over)
 	defer cancel()
 	defer context.AfterFunc(k.life, cancel)()
+	defer context.AfterFunc(c.heldRemotely, cancel)()
 	stopped, err := k.remote.Hold(held, wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session}, c.grant.affordance)
 	if !stopped && result.Outcome == Failed {
 		return result
 	}
-	reason := "it ended early, by a stop or by one of its gateway's guards"
+	reason := wot.ErrEndedEarly.Error()
 	if ctx.Err() != nil {
 		reason = c.Caller + " went away"
 	} else if errors.Is(context.Cause(held), over) {
 		reason = over.Error()
+	} else if c.heldRemotely.Err() != nil {
+		reason = context.Cause(c.heldRemotely).Error()
 	}
-	result.CutShort = stopped && !errors.Is(context.Cause(held), over)
-	note := fmt.Sprintf("stopped after %s: %s", seconds(min(time.Since(began), term)), reason)
+	if result.CutShort = stopped && !errors.Is(context.Cause(held), over); result.CutShort && ctx.Err() == nil {
+		c.tellCut(reason)
+	}
+	note := stoppedAfter(min(time.Since(began), term), reason)
 	if result.Open = err != nil; result.Open {
 		note = fmt.Sprintf("%s, but its stop is not confirmed: %v", reason, err)
 	} else if !stopped {
 		note = "it is not held: nothing was left open, or a later call took its place"
 	}
-	result.Detail = strings.TrimPrefix(result.Detail+"; "+note, "; ")
-	return result
+	return result.noting(note)
+}
+
+// AwaitStop waits for the stop of a call that another host holds under one of these names,
+// and says why it began. It returns "" if ctx ends first.
+func (k *Kernel) AwaitStop(ctx context.Context, callers []string, target string) (reason string) {
+	var held *opening
+	k.mu.Lock()
+	for _, o := range k.openings {
+		if (held == nil || o.reason == "") && slices.ContainsFunc(o.calls, func(open openCall) bool {
+			return slices.Contains(callers, open.call.Caller) && open.grant.affordance.Target() == target
+		}) {
+			held = o
+		}
+	}
+	k.mu.Unlock()
+	if held == nil {
+		return "its stop has run"
+	}
+	if !chans.Await(ctx, held.stopping) {
+		return ""
+	}
+	return held.reason // It no longer changes.
 }
 
 // EndHold stops a call that another host has held, and reports on the stops.

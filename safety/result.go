@@ -40,7 +40,8 @@ type Call struct {
 	// Waiting, unless nil, is called when the call starts to wait for a person.
 	Waiting func(Question)
 	// CutShort, unless nil, is called if the open call is stopped by a condition, a reload
-	// or another caller. It must not block, nor call the kernel.
+	// or another caller: at another host, only while the call's context lasts. It must not
+	// block, nor call the kernel.
 	CutShort func(reason string)
 	// Decided, unless zero, is when a person decided to resume. A later stop stays set.
 	Decided time.Time

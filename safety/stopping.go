@@ -21,8 +21,8 @@ func (k *Kernel) stopLocked(o *opening, reason string) {
 // cutShortLocked stops an opening before its time, and tells each of its callers but by.
 func (k *Kernel) cutShortLocked(o *opening, by, reason string, begun map[string]*attempt) {
 	for _, open := range o.calls {
-		if o.reason == "" && open.call.CutShort != nil && open.call.Caller != by {
-			open.call.CutShort(reason)
+		if o.reason == "" && open.call.Caller != by {
+			open.call.tellCut(reason)
 		}
 	}
 	k.stopWithLocked(o, reason, begun)

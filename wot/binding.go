@@ -119,13 +119,21 @@ type Order struct {
 	Caller string
 	// Session tells the caller's connection from its others.
 	Session string
-	// Hold is how long the call is to be held, unless Stopping is closed first.
+	// Hold is how long the call is to be held, unless Stopping is closed first. That is nil
+	// if only another host knows its stop.
 	Hold     time.Duration
 	Stopping <-chan struct{}
+	// Ended, unless nil, is told if another host stops the call while Listening lasts. It was
+	// cut unless its lease ran out there, or its own caller stopped it.
+	Ended     func(why error, cut bool)
+	Listening context.Context
 	// Stop marks a stop step. It waits behind no other command, and for no
 	// back-off: a link that is down is tried again at once.
 	Stop bool
 }
+
+// ErrEndedEarly is for [Order.Ended], where no more is known.
+var ErrEndedEarly = errors.New("it ended early, by a stop or by one of its gateway's guards")
 
 // A CallID is the random name that the kernel gives a call.
 type CallID [16]byte

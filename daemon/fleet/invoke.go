@@ -10,8 +10,12 @@ import (
 	"thingward/wot/fleetbus"
 )
 
-// keepJob is how long the end of a long action can still be asked about.
-const keepJob = time.Minute
+const (
+	// keepJob is how long the end of a long action can still be asked about.
+	keepJob = time.Minute
+	// followWait is how long a follower's request waits for the end of what it follows.
+	followWait = fleetbus.Heartbeat / 2
+)
 
 // A job is a call that its sender can withdraw, and follow if it is long.
 type job struct {
@@ -78,7 +82,9 @@ func (r *request) invoke(ctx context.Context) {
 	}
 	// A device may be moving well before it answers.
 	defer context.AfterFunc(c.ctx, func() { c.kernel.Leave(r.call.Caller, r.call.Session) })()
-	r.call.Correlation = r.correlation()
+	if r.call.Correlation = r.correlation(); r.tethered() {
+		r.watchFate()
+	}
 	result := c.kernel.Call(ctx, r.call)
 	if result.Open {
 		r.noteOpen()
@@ -160,7 +166,7 @@ func (r *request) tend(ctx context.Context) {
 	if follows {
 		j.abandon.Reset(fleetbus.Abandoned)
 		var cancel func()
-		ctx, cancel = context.WithTimeout(ctx, fleetbus.Heartbeat/2)
+		ctx, cancel = context.WithTimeout(ctx, followWait)
 		defer cancel()
 	} else {
 		j.withdraw()

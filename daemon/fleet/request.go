@@ -43,6 +43,8 @@ type request struct {
 	call   safety.Call
 	// roles are its token's.
 	roles []string
+	// fate is set for a host that may ask how its call ended.
+	fate *fate
 }
 
 // admit runs on the connection's reader, and hands a message to a goroutine.

@@ -17,6 +17,8 @@ type tether struct {
 	// callers are the names under which the session has acted: its user's, and its roles'.
 	callers map[string]bool
 	lapse   *time.Timer
+	// fates has, by target, that of the latest open call. Its host may ask after it has closed.
+	fates map[string]*fate
 }
 
 // session tells a sender from all others. It starts with the user whom the token proved,
@@ -36,10 +38,12 @@ func (r *request) noteOpen() {
 	c.mu.Lock()
 	t := c.tethers[session]
 	if t == nil {
-		t = &tether{callers: map[string]bool{}, lapse: time.AfterFunc(r.silenceLimit(), func() { c.lapse(session, tethered) })}
+		t = &tether{callers: map[string]bool{}, fates: map[string]*fate{}, lapse: time.AfterFunc(r.silenceLimit(), func() { c.lapse(session, tethered) })}
 		c.tethers[session] = t
 	}
-	t.callers[r.call.Caller] = true
+	if t.callers[r.call.Caller] = true; r.fate != nil {
+		t.fates[r.fate.target] = r.fate
+	}
 	t.lapse.Reset(r.silenceLimit())
 	c.mu.Unlock()
 	if c.ctx.Err() != nil { // The link went while the call was on its way.
@@ -131,8 +135,13 @@ func (r *request) tendSession(ctx context.Context) {
 	}
 	callers = append(callers, r.noteAlive()...)
 	slices.Sort(callers)
+	callers = slices.Compact(callers)
+	if r.is(fleetbus.Follow) && held != "" {
+		r.awaitStop(callers, held)
+		return
+	}
 	result := safety.Result{Outcome: safety.Confirmed}
-	for _, caller := range slices.Compact(callers) {
+	for _, caller := range callers {
 		if r.is(fleetbus.Cancel) {
 			for _, stop := range c.kernel.EndHold(ctx, caller, session, held) {
 				if !stop.Outcome.Done() {

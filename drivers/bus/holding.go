@@ -30,6 +30,8 @@ type holding struct {
 	ended chan struct{}
 	// holds has, by target, the latest call that is held.
 	holds map[string]*hold
+	// curious has, by target, the calls that want to hear of their stop.
+	curious map[string][]*wot.Order
 }
 
 // An ending is the telling of a gateway that a holding is over.
@@ -61,7 +63,7 @@ func (s sender) begin(order wot.Order) *holding {
 			return nil
 		}
 	case h == nil:
-		h = &holding{holder: who, id: rand.Text(), via: s.endpoint, ended: make(chan struct{}), holds: map[string]*hold{}}
+		h = &holding{holder: who, id: rand.Text(), via: s.endpoint, ended: make(chan struct{}), holds: map[string]*hold{}, curious: map[string][]*wot.Order{}}
 		b.holdings[who] = h
 	}
 	if held := h.holds[target]; held != nil && held.id != order.ID {
@@ -85,12 +87,18 @@ func (s sender) finish(h *holding, order wot.Order, open bool) {
 	case b.holdings[h.holder] != h:
 		if open && !order.Stop { // It ended while the call was on its way, and that news may have come first.
 			b.tellLocked(h)
+			if order.Ended != nil {
+				order.Ended(wot.ErrEndedEarly, true)
+			}
 		}
 	case open:
 		if !h.attended {
 			h.attended = b.goLocked(func() { b.attend(h) })
 		}
-		if order.Hold > 0 {
+		if order.Ended != nil && !s.follows { // A long action's end is followed anyway.
+			b.awaitNewsLocked(h, target, &order)
+		}
+		if order.Hold > 0 && order.Stopping != nil {
 			replaced := h.holdLocked(order.ID, target)
 			b.goLocked(func() {
 				ctx, cancel := context.WithTimeout(b.life, order.Hold)
@@ -137,23 +145,25 @@ func (b *Binding) dropLocked(h *holding) {
 
 // End has the gateways stop what the matching callers have open there, in the background.
 func (b *Binding) End(match func(caller, session string) bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, h := range b.holdings {
+	b.endWhere(func(h *holding) bool {
 		signals := len(h.targets) == 0 && b.settings != nil && slices.Contains(b.settings.Stations, h.caller) // No stop holds a lamp back.
-		if match(h.caller, h.session) && !signals {
-			b.dropLocked(h)
-			b.tellLocked(h)
-		}
-	}
+		return match(h.caller, h.session) && !signals
+	})
 }
 
 // Revoke is [Binding.End] for the holders that have something open which they may no longer call.
 func (b *Binding) Revoke(granted func(caller, target string) bool) {
+	b.endWhere(func(h *holding) bool {
+		return slices.ContainsFunc(h.targets, func(target string) bool { return !granted(h.caller, target) })
+	})
+}
+
+// endWhere calls match under the lock.
+func (b *Binding) endWhere(match func(*holding) bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, h := range b.holdings {
-		if slices.ContainsFunc(h.targets, func(target string) bool { return !granted(h.caller, target) }) {
+		if match(h) {
 			b.dropLocked(h)
 			b.tellLocked(h)
 		}

@@ -90,12 +90,7 @@ func (b *Binding) Hold(ctx context.Context, order wot.Order, a *wot.Affordance) 
 		chans.Await(ctx, h.ended)
 	}
 	if _, err = h.ask(context.Background(), fleetbus.Cancel, nil, fleetbus.Property{Key: fleetbus.Held, Value: target}); err != nil {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if b.holdings[h.holder] == h { // Our heartbeat would keep it open.
-			b.dropLocked(h)
-			b.tellLocked(h)
-		}
+		b.endWhere(func(other *holding) bool { return other == h }) // Our heartbeat would keep it open.
 	}
 	return true, err
 }

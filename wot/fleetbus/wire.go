@@ -58,8 +58,12 @@ const (
 	// Holder tells one of a host's callers from all others that use the same token. What it
 	// has open is stopped once [Abandoned].
 	Holder = "thingward-holder"
-	// Held narrows a holder's [Cancel] to the call of this name, whose hold has ended.
-	Held = "thingward-held"
+	// Held narrows a holder's [Cancel] to the call of this name, whose hold has ended. It has a
+	// [Follow] wait a moment for that call's stop, and Ended then says why that began. Cut
+	// marks a stop that neither its lease nor its own caller brought about.
+	Held  = "thingward-held"
+	Ended = "thingward-ended"
+	Cut   = "thingward-cut"
 
 	// Now is the gateway's [Clock] as it replies.
 	Now = "thingward-now"

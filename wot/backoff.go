@@ -1,8 +1,11 @@
 package wot
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
+	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -31,3 +34,28 @@ func (b *Backoff) Wait(ctx context.Context, wake <-chan struct{}) bool {
 
 // Reset makes the next pause short again.
 func (b *Backoff) Reset() { b.pause = 0 }
+
+// RetryAfter reads the pause that a server asks for, in milliseconds, in seconds or as a
+// date. It is not positive if there is none.
+func RetryAfter(header http.Header) time.Duration {
+	pauseOf := func(number string, unit time.Duration) time.Duration {
+		const most = 1e6 // More could overflow.
+		if n, err := strconv.ParseFloat(number, 64); err == nil && n > 0 {
+			return time.Duration(min(n, most) * float64(unit))
+		}
+		return 0
+	}
+	value := header.Get("Retry-After")
+	if pause := cmp.Or(pauseOf(header.Get("Retry-After-Ms"), time.Millisecond), pauseOf(value, time.Second)); pause > 0 {
+		return pause
+	}
+	date, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	// By the server's clock if it shows one, as ours may still say 1970.
+	if now, err := http.ParseTime(header.Get("Date")); err == nil {
+		return date.Sub(now)
+	}
+	return time.Until(date)
+}

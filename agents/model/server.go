@@ -21,6 +21,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"thingward/wot"
+
 	"thingward/wot/chans"
 )
 
@@ -207,7 +209,7 @@ func (s *server) refusal(e exchange, response *http.Response, key string) error 
 	case !mayPass(response) || errors.Is(err, ErrTooLong):
 		return err
 	}
-	after := cmp.Or(retryAfter(response.Header), retryDelay(body))
+	after := cmp.Or(wot.RetryAfter(response.Header), retryDelay(body))
 	if after > 0 {
 		err = fmt.Errorf("%w (try again in %v)", err, after.Round(time.Second))
 	}
@@ -227,32 +229,8 @@ func mayPass(response *http.Response) bool {
 	return response.StatusCode >= http.StatusInternalServerError && response.StatusCode != http.StatusNotImplemented
 }
 
-// pauseOf reads a number of some unit, or gives 0.
-func pauseOf(number string, unit time.Duration) time.Duration {
-	if n, err := strconv.ParseFloat(number, 64); err == nil && n > 0 {
-		return time.Duration(min(n, million) * float64(unit))
-	}
-	return 0
-}
-
 // retryDelay reads the pause that Gemini gives in its error's RetryInfo, such as "7.5s".
 func retryDelay(body []byte) time.Duration {
-	return pauseOf(strings.TrimSuffix(gjson.GetBytes(body, "error.details.#.retryDelay|0").Str, "s"), time.Second)
-}
-
-// retryAfter reads the header in all its forms: milliseconds, seconds, or a date.
-func retryAfter(header http.Header) time.Duration {
-	value := header.Get("Retry-After")
-	if pause := cmp.Or(pauseOf(header.Get("Retry-After-Ms"), time.Millisecond), pauseOf(value, time.Second)); pause > 0 {
-		return pause
-	}
-	date, err := http.ParseTime(value)
-	if err != nil {
-		return 0
-	}
-	// By the server's clock if it shows one, as ours may still say 1970.
-	if now, err := http.ParseTime(header.Get("Date")); err == nil {
-		return date.Sub(now)
-	}
-	return time.Until(date)
+	pause, _ := time.ParseDuration(gjson.GetBytes(body, "error.details.#.retryDelay|0").Str) // It is optional.
+	return max(pause, 0)
 }

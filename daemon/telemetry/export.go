@@ -17,6 +17,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"thingward/wot"
 )
 
 const (
@@ -210,18 +212,9 @@ func (e *exporter) post(ctx context.Context, body []byte) (retry bool, err error
 		e.dropped.Add(min(rejectedSpans(answer), queueLength+batchLength))
 		return false, nil
 	}
-	e.notBefore = time.Now().Add(min(retryAfter(response.Header.Get("Retry-After")), longestRetryAfter))
+	e.notBefore = time.Now().Add(min(wot.RetryAfter(response.Header), longestRetryAfter))
 	passing := []int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
 	return slices.Contains(passing, response.StatusCode), fmt.Errorf("the collector answered %d", response.StatusCode)
-}
-
-// retryAfter reads that header's seconds or date. It is not positive for anything else.
-func retryAfter(value string) time.Duration {
-	if at, err := http.ParseTime(value); err == nil {
-		return time.Until(at)
-	}
-	seconds, _ := strconv.ParseInt(value, 10, 32)
-	return time.Duration(seconds) * time.Second
 }
 
 func (e *exporter) close() {

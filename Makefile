@@ -26,11 +26,11 @@ lint:
 	golangci-lint run ./...
 	for script in .ci/lint/*.sh; do bash "$$script" || exit; done
 
-# Installs the peers first. The benchmarks then run with no network but loopback.
+# Installs the peers first. The benchmarks then run the packaged binary, with no network but loopback.
 bench: SHELL := bash
 bench:
 	for script in .ci/install/{mqtt,node,ros2,rclpy,fleet,teams,bench-*}.sh; do bash "$$script" >&2 || exit; done
-	go run ./hil/bench $(ARGS)
+	source .ci/common.sh && THINGWARD_BINARY=$$cache/deb/root/usr/bin/thingward go run ./hil/bench $(ARGS)
 
 histories:
 	go test -timeout 1h -run RandomHistories ./safety -histories 1000000

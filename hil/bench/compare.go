@@ -42,6 +42,9 @@ func (b *bench) compare(contenders ...*contender) []*series {
 		all[i] = &series{name: c.name, rounds: make([]round, b.rounds)}
 		c.connect()
 		b.saturate(c, after(b.warm))
+		for _, server := range c.servers {
+			server.ForgetUse(b)
+		}
 	}
 	for r := range b.rounds {
 		for range b.paced / pace {
@@ -59,6 +62,9 @@ func (b *bench) compare(contenders ...*contender) []*series {
 			calls := b.saturate(c, after(b.flatOut))
 			round.rate = float64(calls) / time.Since(start).Seconds()
 			round.cpu, round.memory = (b.cpuTime(c.servers...)-cpu)/time.Duration(calls), b.memory(c.servers...)
+			for _, server := range c.servers {
+				round.used += server.MemoryUsed(b)
+			}
 		}
 	}
 	for _, c := range contenders {

@@ -50,7 +50,8 @@ func init() {
 		b.section("Call over the fleet bus to an HTTP device")
 		b.line(ours)
 		for _, peer := range all[2:] {
-			b.line(peer, ratio(rate, ours, peer).atLeast(5), ratio(addedTo(direct), ours, peer).atMost(0.5), ratio(memory, ours, peer).atMost(0.5))
+			b.line(peer, ratio(rate, ours, peer).atLeast(5), ratio(addedTo(direct), ours, peer).atMost(0.5),
+				ratio(memory, ours, peer).atMost(0.5), ratio(used, ours, peer).atMost(0.5))
 		}
 		b.line(direct)
 	}

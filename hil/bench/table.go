@@ -18,10 +18,11 @@ type series struct {
 }
 
 type round struct {
-	times  []time.Duration
-	rate   float64
-	cpu    time.Duration
-	memory float64
+	times []time.Duration
+	rate  float64
+	cpu   time.Duration
+	// memory is resident, and used the part of it that the calls have needed.
+	memory, used float64
 }
 
 // A measure takes one figure from a series' round.
@@ -38,6 +39,7 @@ var (
 	rate   = measure{"calls/s", func(s *series, r int) float64 { return s.rounds[r].rate }}
 	cpu    = measure{"CPU", func(s *series, r int) float64 { return micros(s.rounds[r].cpu) }}
 	memory = measure{"memory", func(s *series, r int) float64 { return s.rounds[r].memory }}
+	used   = measure{"memory in use", func(s *series, r int) float64 { return s.rounds[r].used }}
 )
 
 // addedTo measures the latency beyond that of calling the device directly.

@@ -56,6 +56,11 @@ func TestGuarantee6HaltedStepsLeaveNothingOn(t *testing.T) {
 		"step failed":         func(s *site) { s.twins.Twin("horn").Cut(); s.sleep(60) },
 		"stop, resume":        func(s *site) { s.asAlice("thingward__stop"); s.asAlice("thingward__resume") },
 		"stopped by a person": func(s *site) { s.asAlice("pump__off") },
+		"a person's release": func(s *site) {
+			s.asAlice("pump__on")
+			s.got("pump", "on")
+			s.asAlice("thingward__release")
+		},
 		"reload while a step hangs": func(s *site) {
 			s.twins.Twin("horn").Hang()
 			s.sleep(60)

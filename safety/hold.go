@@ -44,7 +44,7 @@ func (k *Kernel) hold(ctx context.Context, c *call, result Result) Result {
 	if replaced {
 		c.endHold()
 	} else {
-		k.stopLocked(o, reason)
+		k.stopLocked(o, c.sharesHolder, reason)
 	}
 	reason, attempts := o.reason, slices.Clone(o.attempts)
 	k.mu.Unlock()
@@ -61,7 +61,14 @@ func (k *Kernel) hold(ctx context.Context, c *call, result Result) Result {
 				seconds(held), reason, s.Target, s.Detail)
 		}
 	}
+	if err := k.endRemoteHold(c); err != nil && !result.Open {
+		result.Open, note = true, stopUnconfirmed(reason, err)
+	}
 	return result.noting(note)
+}
+
+func stopUnconfirmed(reason string, err error) string {
+	return fmt.Sprintf("%s, but its stop is not confirmed: %v", reason, err)
 }
 
 func stoppedAfter(held time.Duration, reason string) string {

@@ -85,6 +85,8 @@ func (c *call) giveWay() {
 type chatterKey struct {
 	caller string
 	kind   record.Kind
+	// dropped keeps a flood of bad tokens from hiding how many requests were dropped.
+	dropped bool
 }
 
 // chatter is a token bucket that counts what it turns away.
@@ -121,9 +123,10 @@ func (k *Kernel) appendStopLocked(e *record.Entry, already bool, entries int) bo
 // otherwise counts e as left out.
 func (k *Kernel) rationLocked(e *record.Entry, entries int, write func() bool) (written bool) {
 	size := len(e.Args) + len(e.Output) + len(e.Readings) + min(len(e.Detail), maxDetail) + len(e.Note)
-	key, cost, perSecond := chatterKey{e.Caller, e.Kind}, float64(entries+size/chatterBytes), float64(chatterPerSecond)
+	key, cost, perSecond := chatterKey{caller: e.Caller, kind: e.Kind}, float64(entries+size/chatterBytes), float64(chatterPerSecond)
 	if _, known := k.Policy().Role(e.Caller); !known {
 		key.caller, cost, perSecond = "", cost*strangerCost, strangerPerSecond
+		key.dropped = Code(e.Code) == CodeRate
 	}
 	c, now := k.chatter[key], k.clock.now()
 	c.spent, c.at = max(0, c.spent-(now-c.at).Seconds()*perSecond), now

@@ -28,6 +28,9 @@ func (k *Kernel) checkLeaseLocked(c *call) (pause, *Fault) {
 	if g.plan == nil {
 		return nil, k.checkRunningLocked(c)
 	}
+	if c.Renewal && !k.openings[g.plan.key].openFor(c.holder()) {
+		return nil, refuse(CodeStopped, "%s has been stopped, and a repeat does not start it again", g.name)
+	}
 	if k.beingStoppedLocked(g.plan) {
 		return func(ctx context.Context) *Fault { return k.awaitStop(ctx, c) }, nil
 	}
@@ -166,14 +169,19 @@ func (k *Kernel) scheduleLocked(o *opening) {
 }
 
 func (k *Kernel) expireLocked(o *opening) {
-	switch end := o.end(); {
-	case end.Equal(o.latest.heldUntil):
-		k.stopLocked(o, holdEnded)
-	case end.Equal(o.longest):
-		k.stopLocked(o, "its lease expired: it reached its longest time")
-	default:
-		k.stopLocked(o, "its lease expired")
+	end, owner := o.end(), o.latest
+	for _, open := range o.calls { // With no lease, others may have called since a hold began.
+		if end.Equal(open.call.heldUntil) {
+			owner = open.call
+		}
 	}
+	reason := "its lease expired"
+	if end.Equal(owner.heldUntil) {
+		reason = holdEnded
+	} else if end.Equal(o.longest) {
+		reason += ": it reached its longest time"
+	}
+	k.stopLocked(o, owner.sharesHolder, reason)
 }
 
 // keepAliveLocked renews the leases that a caller holds, on one target or on all.
@@ -222,8 +230,12 @@ func (k *Kernel) repeat(o *opening, period time.Duration) {
 		o.repeats++
 		k.mu.Unlock()
 
-		d := c.grant.port.transmit(f.ctx, c.command, wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session})
+		d := c.grant.port.transmit(f.ctx, c.command, wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session, Repeat: true})
 		k.mu.Lock()
+		// A gateway may refuse for a moment, or because it has stopped the machine.
+		if r := d.refusal; r != nil && r.Outcome == Refused && r.Code != CodeRate && r.Code != CodeStale {
+			k.stopLocked(o, nil, "its repeat was refused: "+r.Detail)
+		}
 		o.doubtful = o.doubtful || f.recalled != nil && d.outcome == Unknown
 		k.landLocked(&f)
 		k.mu.Unlock()

@@ -89,3 +89,18 @@ func TestLeasedLongActionWaitsForTheCancellationAfterACrash(t *testing.T) {
 		c.got(visited, visitCancelled, visited)
 	})
 }
+
+func TestGuarantee7AnotherHostsRepeatRenewsButNeverStartsAMachine(t *testing.T) {
+	inCell(t, roverLease, func(c *cell) {
+		repeat := request("a", "rover__drive", forward)
+		repeat.Renewal = true
+		c.expect(CodeStopped, repeat)
+		c.got()
+		c.call(Confirmed, "a", "rover__drive", forward)
+		c.expect(Confirmed, repeat)
+		c.got(driving, driving)
+		c.call(Confirmed, "b", "rover__drive", `{"speed":0}`)
+		c.expect(CodeStopped, repeat)
+		c.got(halted)
+	})
+}

@@ -132,9 +132,9 @@ func (k *Kernel) adoptLocked(c *call) {
 	o.inFlight++
 	switch why := c.flight.recalled; {
 	case why != nil:
-		k.stopLocked(o, why.Detail)
+		k.stopLocked(o, c.sharesHolder, why.Detail)
 	case k.releasedSinceLocked(c):
-		k.stopLocked(o, c.Caller+" released it")
+		k.stopLocked(o, c.sharesHolder, c.Caller+" released it")
 	default: // A reload may have come and gone, and not known of it.
 		k.carryOverLocked(o, k.regime.Load())
 	}
@@ -163,7 +163,7 @@ func (k *Kernel) concludeLocked(o *opening, c *call, d delivery) bool {
 	})
 	switch {
 	case c.grant.long && d.outcome == Unknown:
-		k.stopLocked(o, "it is unknown whether the device accepted "+c.grant.name)
+		k.stopLocked(o, c.sharesHolder, "it is unknown whether the device accepted "+c.grant.name)
 	case !o.touched && len(o.calls) == 0, len(o.plan.steps) == 0 && len(o.tasks) == 0 && o.inFlight == 1:
 		k.dismissLocked(o)
 		return false

@@ -54,5 +54,5 @@ func (k *Kernel) recheck(o *opening) {
 func (k *Kernel) stopBroken(o *opening, open openCall, fault *Fault) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.cutShortLocked(o, "", "a condition of "+open.grant.name+" no longer holds: "+fault.Detail, map[string]*attempt{})
+	k.stopLocked(o, nil, "a condition of "+open.grant.name+" no longer holds: "+fault.Detail)
 }

@@ -73,7 +73,7 @@ func (k *Kernel) carryOverLocked(o *opening, next *regime) {
 	for i, open := range calls {
 		g := next.regrant(open.grant, open.args)
 		if g == nil {
-			k.cutShortLocked(o, "", "the configuration no longer allows "+open.grant.name+" as it was called", map[string]*attempt{})
+			k.stopLocked(o, nil, "the configuration no longer allows "+open.grant.name+" as it was called")
 			return
 		}
 		calls[i].grant, calls[i].regime = g, next

@@ -3,7 +3,6 @@ package safety
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -52,11 +51,15 @@ func (k *Kernel) Holds(caller, session string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, o := range k.openings {
-		if o.reason == "" && slices.ContainsFunc(o.calls, func(open openCall) bool { return open.call.holder() == holder{caller, session} }) {
+		if o.openFor(holder{caller, session}) {
 			return true
 		}
 	}
 	return false
+}
+
+func (o *opening) openFor(who holder) bool {
+	return o != nil && o.reason == "" && slices.ContainsFunc(o.calls, func(open openCall) bool { return open.call.holder() == who })
 }
 
 // endedRemotely returns what takes the news that another host has stopped the call.
@@ -64,7 +67,7 @@ func (c *call) endedRemotely(stopping <-chan struct{}) func(why error, cut bool)
 	var endHold context.CancelCauseFunc
 	c.heldRemotely, endHold = context.WithCancelCause(context.Background())
 	return func(why error, cut bool) {
-		if chans.Closed(stopping) { // That stop was our own.
+		if c.grant.plan != nil && chans.Closed(stopping) { // That stop was our own.
 			return
 		}
 		if cut {
@@ -93,7 +96,7 @@ func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result 
 	defer cancel()
 	defer context.AfterFunc(k.life, cancel)()
 	defer context.AfterFunc(c.heldRemotely, cancel)()
-	stopped, err := k.remote.Hold(held, wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session}, c.grant.affordance)
+	stopped, err := k.keepRemote(held, c)
 	if !stopped && result.Outcome == Failed {
 		return result
 	}
@@ -110,11 +113,25 @@ func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result 
 	}
 	note := stoppedAfter(min(time.Since(began), term), reason)
 	if result.Open = err != nil; result.Open {
-		note = fmt.Sprintf("%s, but its stop is not confirmed: %v", reason, err)
+		note = stopUnconfirmed(reason, err)
 	} else if !stopped {
 		note = "it is not held: nothing was left open, or a later call took its place"
 	}
 	return result.noting(note)
+}
+
+func (k *Kernel) keepRemote(ctx context.Context, c *call) (stopped bool, err error) {
+	return k.remote.Hold(ctx, wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session}, c.grant.affordance)
+}
+
+// endRemoteHold has a held call's gateway run its own stop, which ours may not have set off.
+func (k *Kernel) endRemoteHold(c *call) (err error) {
+	if c.grant.affordance.StopsRemotely {
+		over, end := context.WithCancel(k.life)
+		end()
+		_, err = k.keepRemote(over, c)
+	}
+	return err
 }
 
 // AwaitStop waits for the stop of a call that another host holds under one of these names,

@@ -34,6 +34,8 @@ type Call struct {
 	// NotAfter, unless zero, is the latest that the call may leave. Its question ends
 	// then too, and its answer may take [wot.Settle] longer.
 	NotAfter time.Time
+	// Renewal marks another host's repeat of an open call. It is refused once that has been stopped.
+	Renewal bool
 	// Followed says that the caller tells nobody the result, and has another call to make
 	// at once. One write to the record then serves for this outcome and that intent.
 	Followed bool

@@ -13,15 +13,17 @@ import (
 // without an answer, before the stop is sent a last time.
 const stragglerGrace = 500 * time.Millisecond
 
-// stopLocked begins an opening's stop, unless it has begun.
-func (k *Kernel) stopLocked(o *opening, reason string) {
-	k.stopWithLocked(o, reason, map[string]*attempt{})
+// stopLocked begins an opening's stop, unless it has begun. by, unless nil, matches the calls
+// whose own doing that is. The others are told that they were cut short.
+func (k *Kernel) stopLocked(o *opening, by func(*call) bool, reason string) {
+	k.cutShortLocked(o, by, reason, map[string]*attempt{})
 }
 
-// cutShortLocked stops an opening before its time, and tells each of its callers but by.
-func (k *Kernel) cutShortLocked(o *opening, by, reason string, begun map[string]*attempt) {
+func (c *call) sharesHolder(other *call) bool { return c.holder() == other.holder() }
+
+func (k *Kernel) cutShortLocked(o *opening, by func(*call) bool, reason string, begun map[string]*attempt) {
 	for _, open := range o.calls {
-		if o.reason == "" && open.call.Caller != by {
+		if o.reason == "" && (by == nil || !by(open.call)) {
 			open.call.tellCut(reason)
 		}
 	}
@@ -125,7 +127,7 @@ func (k *Kernel) stopWhereLocked(reason string, match func(*call) bool) (attempt
 	begun := map[string]*attempt{}
 	for _, o := range k.openings {
 		if slices.ContainsFunc(o.calls, func(open openCall) bool { return match(open.call) }) {
-			k.stopWithLocked(o, reason, begun)
+			k.cutShortLocked(o, match, reason, begun)
 			attempts = append(attempts, o.attempts...)
 		}
 	}
@@ -159,7 +161,7 @@ func (k *Kernel) sendStopStep(c *call, s *step) Result {
 	k.halted[haltedKey{step: s.key}] = k.haltings.Add(1)
 	for _, o := range k.openings {
 		if o.plan.has(s.key) {
-			k.cutShortLocked(o, c.Caller, c.Caller+" sent its stop", begun)
+			k.cutShortLocked(o, c.sharesHolder, c.Caller+" sent its stop", begun)
 		}
 	}
 	a := k.haltOnceLocked(s, begun)

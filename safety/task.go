@@ -104,7 +104,7 @@ func (k *Kernel) follow(t *task) {
 		k.endTaskLocked(t, ending)
 	case o.reason == "":
 		t.followed = false
-		k.stopLocked(o, "we lost track of "+t.state.Target+": "+err.Error())
+		k.stopLocked(o, nil, "we lost track of "+t.state.Target+": "+err.Error())
 	default:
 		t.followed = false
 		o.attempts = append(o.attempts, k.cancelLocked(t))
@@ -243,7 +243,7 @@ func (k *Kernel) CancelTask(ctx context.Context, caller, target, id string) (Tas
 	t, fault := k.findTaskLocked(caller, target, id)
 	var attempts []*attempt
 	if fault == nil && t.opening != nil {
-		k.stopLocked(t.opening, caller+" cancelled it")
+		k.stopLocked(t.opening, func(c *call) bool { return c.Caller == caller }, caller+" cancelled it")
 		attempts = slices.Clone(t.opening.attempts)
 	}
 	k.mu.Unlock()

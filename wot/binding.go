@@ -127,6 +127,8 @@ type Order struct {
 	// cut unless its lease ran out there, or its own caller stopped it.
 	Ended     func(why error, cut bool)
 	Listening context.Context
+	// Repeat marks a lease's command that is being sent again.
+	Repeat bool
 	// Stop marks a stop step. It waits behind no other command, and for no
 	// back-off: a link that is down is tried again at once.
 	Stop bool

@@ -118,8 +118,9 @@ type connection struct {
 	epoch   string
 	started time.Time
 	ctx     context.Context
-	// announced is used only by serve.
+	// announced and confessed are used only by serve.
 	announced map[string]*announcement
+	confessed time.Time
 	forbidden sync.Once
 	// vouched is when we sent the last heartbeat that the broker has answered, since started.
 	vouched atomic.Int64
@@ -224,7 +225,7 @@ func (c *connection) serve(ctx context.Context) error {
 		case <-c.changed:
 			err = c.announce()
 		case <-tick:
-			c.confess()
+			c.confess(confessPause)
 		}
 	}
 	return err
@@ -244,6 +245,7 @@ func (c *connection) obeyStoredStops() {
 // leave stops what callers have open: with the link gone, none of them could.
 func (c *connection) leave(end func()) {
 	end()
+	defer c.confess(0)
 	c.mu.Lock()
 	sessions := slices.Collect(maps.Keys(c.tethers))
 	c.mu.Unlock()

@@ -82,10 +82,14 @@ func (r *request) invoke(ctx context.Context) {
 	}
 	// A device may be moving well before it answers.
 	defer context.AfterFunc(c.ctx, func() { c.kernel.Leave(r.call.Caller, r.call.Session) })()
-	if r.call.Correlation = r.correlation(); r.tethered() {
+	r.call.Correlation, r.call.Renewal = r.correlation(), r.Get(fleetbus.Renewal) != ""
+	if r.tethered() {
 		r.watchFate()
 	}
 	result := c.kernel.Call(ctx, r.call)
+	if result.Repeated { // The first delivery is the one that can be cut short.
+		r.fate = nil
+	}
 	if result.Open {
 		r.noteOpen()
 	}

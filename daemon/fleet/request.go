@@ -21,6 +21,8 @@ const (
 	mostRequests = 4096
 	// orderLimit is how long a command that wants no reply waits for the one before it.
 	orderLimit = time.Second
+	// confessPause is as often as the record takes an entry that names no caller.
+	confessPause = time.Minute
 	// defaultLife is that of a request that names none.
 	defaultLife = 5 * time.Minute
 )
@@ -108,13 +110,17 @@ func (c *connection) dismiss(l lane, done chan struct{}) {
 	}
 }
 
-// confess records how many requests were dropped.
-func (c *connection) confess() {
+// confess records how many requests were dropped, unless it last did so within the pause.
+func (c *connection) confess(pause time.Duration) {
+	if time.Since(c.confessed) < pause {
+		return
+	}
 	c.mu.Lock()
 	dropped := c.dropped
 	c.dropped = 0
 	c.mu.Unlock()
 	if dropped > 0 {
+		c.confessed = time.Now()
 		c.kernel.Refuse(safety.Call{Via: Via}, safety.CodeRate, fmt.Sprintf("%d requests were dropped unanswered: too many were under way", dropped))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"thingward/wot"
@@ -28,6 +29,8 @@ type holding struct {
 	attended bool
 	// ended is closed once it is over.
 	ended chan struct{}
+	// givenUp is set if that was its own caller's doing, or this host's emergency stop.
+	givenUp atomic.Bool
 	// holds has, by target, the latest call that is held.
 	holds map[string]*hold
 	// curious has, by target, the calls that want to hear of their stop.
@@ -88,14 +91,14 @@ func (s sender) finish(h *holding, order wot.Order, open bool) {
 		if open && !order.Stop { // It ended while the call was on its way, and that news may have come first.
 			b.tellLocked(h)
 			if order.Ended != nil {
-				order.Ended(wot.ErrEndedEarly, true)
+				order.Ended(wot.ErrEndedEarly, !h.givenUp.Load())
 			}
 		}
 	case open:
 		if !h.attended {
 			h.attended = b.goLocked(func() { b.attend(h) })
 		}
-		if order.Ended != nil && !s.follows { // A long action's end is followed anyway.
+		if order.Ended != nil && (!s.follows || s.form.Affordance.StopsRemotely) { // With no stop it is open only while it is followed.
 			b.awaitNewsLocked(h, target, &order)
 		}
 		if order.Hold > 0 && order.Stopping != nil {
@@ -147,7 +150,11 @@ func (b *Binding) dropLocked(h *holding) {
 func (b *Binding) End(match func(caller, session string) bool) {
 	b.endWhere(func(h *holding) bool {
 		signals := len(h.targets) == 0 && b.settings != nil && slices.Contains(b.settings.Stations, h.caller) // No stop holds a lamp back.
-		return match(h.caller, h.session) && !signals
+		if signals || !match(h.caller, h.session) {
+			return false
+		}
+		h.givenUp.Store(true)
+		return true
 	})
 }
 

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,9 +41,14 @@ func (b *Binding) stillCurious(h *holding, target string, told []*wot.Order) []*
 // relayNews gives an answer only to the calls that were open before it asked: a later one
 // may have started the machine again.
 func (b *Binding) relayNews(h *holding, target string) {
+	heard := time.Now()
 	for orders := b.stillCurious(h, target, nil); len(orders) > 0; {
 		asked := time.Now()
-		cut, why := b.askForNews(h, target)
+		reply, err := h.ask(b.life, fleetbus.Follow, nil, fleetbus.Property{Key: fleetbus.Held, Value: target})
+		if err == nil {
+			heard = time.Now()
+		}
+		cut, why := h.judgeNews(reply, err, time.Since(heard))
 		if why == nil {
 			if orders = nil; !chans.Sleep(b.life, shortestPoll-time.Since(asked)) {
 				return
@@ -50,20 +56,22 @@ func (b *Binding) relayNews(h *holding, target string) {
 		}
 		for _, order := range orders {
 			if !lostInterest(order) {
-				order.Ended(why, cut)
+				order.Ended(why, cut && !h.givenUp.Load())
 			}
 		}
 		orders = b.stillCurious(h, target, orders)
 	}
 }
 
-// askForNews returns no reason if, for all that we know, the call is still open.
-func (b *Binding) askForNews(h *holding, target string) (cut bool, why error) {
-	reply, err := h.ask(b.life, fleetbus.Follow, nil, fleetbus.Property{Key: fleetbus.Held, Value: target})
+// judgeNews returns no reason if the call is still open. Without its gateway's word we
+// cannot take it to be, unless that is only slow, or the broker's ACL is thingagent's.
+func (h *holding) judgeNews(reply *fleetbus.Message, err error, silence time.Duration) (cut bool, why error) {
 	switch {
-	case errors.Is(err, fleetbus.ErrGone):
+	case (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, fleetbus.ErrForbidden)) && silence < fleetbus.Abandoned:
+		return false, nil
+	case err != nil:
 		return true, fmt.Errorf("it ended early: %w", err)
-	case err != nil || reply.Get(fleetbus.Ended) == "":
+	case reply.Get(fleetbus.Ended) == "":
 		return false, nil
 	case chans.Closed(h.ended): // The gateway may only know that its caller has left.
 		why = wot.ErrEndedEarly

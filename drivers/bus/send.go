@@ -57,7 +57,9 @@ func (s sender) send(ctx context.Context, order wot.Order, holder string, payloa
 	if err != nil {
 		return nil, err
 	}
-	m.Set(fleetbus.Holder, holder)
+	if m.Set(fleetbus.Holder, holder); order.Repeat && s.gateway != "" {
+		m.Set(fleetbus.Renewal, "1")
+	}
 	// Stops and repeats are meant to act again, so only a long action goes by the call's id.
 	if m.Payload = payload; wish == fleetbus.WillFollow {
 		m.Correlation = order.ID[:]

@@ -33,6 +33,8 @@ type device struct {
 	endless, deaf atomic.Bool
 	// aborting makes goals end as aborted.
 	aborting atomic.Bool
+	// slow delays each answer.
+	slow atomic.Bool
 	// rejecting has the next command turned down.
 	rejecting atomic.Bool
 
@@ -72,6 +74,9 @@ func startDevice(t *testing.T, address string) *device {
 		args, _ := wot.ParseJSON(body) // No body is null.
 		if d.note(r.PathValue("name"), args); d.deaf.Load() {
 			<-r.Context().Done()
+		}
+		if d.slow.Load() {
+			time.Sleep(200 * time.Millisecond)
 		}
 		if d.rejecting.Swap(false) {
 			w.WriteHeader(http.StatusBadRequest)

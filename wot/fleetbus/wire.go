@@ -64,6 +64,8 @@ const (
 	Held  = "thingward-held"
 	Ended = "thingward-ended"
 	Cut   = "thingward-cut"
+	// Renewal marks a lease's repeat, which must not start a machine that has been stopped.
+	Renewal = "thingward-renewal"
 
 	// Now is the gateway's [Clock] as it replies.
 	Now = "thingward-now"

@@ -85,6 +85,9 @@ func (c *compiler) compileCall(p *plan, written Step, key string) *step {
 	if mode := passing(target.Name); p.hasData() && IsAgent(target.Thing) && (mode == asArguments || mode == asTrigger) {
 		s.passes = mode
 	}
+	if IsAgent(target.Thing) && passing(target.Name) == asTrigger && s.lacksTask() {
+		c.problems.Add(s.Place.At("args"), `%s needs a "task", as text, in args or args_from`, s.Invoke)
+	}
 	if s.Args != nil {
 		s.encoded = wot.AppendJSON(nil, s.Args)
 	}
@@ -92,6 +95,15 @@ func (c *compiler) compileCall(p *plan, written Step, key string) *step {
 		c.compileFormulas(p, s)
 	}
 	return s
+}
+
+// lacksTask excuses a team, which has threads and an objective of its own.
+func (s *step) lacksTask() bool {
+	fixed, _ := s.Args.(map[string]any)
+	return s.target.Arguments.At("thread") == nil && !slices.ContainsFunc([]string{"task", "resume", ""}, func(name string) bool {
+		text, _ := fixed[name].(string)
+		return strings.TrimSpace(text) != "" || s.ArgsFrom[name] != ""
+	})
 }
 
 func (c *compiler) compileFormulas(p *plan, s *step) {

@@ -19,7 +19,7 @@ const writeSuffix = wot.Separator + "set"
 func validCallerName(name string) bool {
 	plain := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) || r == '_' }
 	return strings.IndexFunc(name, plain) == 0 && utf8.RuneCountInString(name) <= 64 &&
-		!strings.ContainsFunc(name, func(r rune) bool { return !plain(r) && !strings.ContainsRune(".@:-", r) })
+		!strings.ContainsFunc(name, func(r rune) bool { return !plain(r) && !strings.ContainsRune(".@:|-", r) })
 }
 
 type compiler struct {
@@ -156,7 +156,7 @@ func (c *compiler) declarePerson(name string, at jsonc.Place) {
 
 func (c *compiler) declare(name string, role Role, at jsonc.Place) {
 	if !validCallerName(name) {
-		c.problems.Add(at, "the name %q must be 1 to 64 letters, digits and _ . @ : -", name)
+		c.problems.Add(at, "the name %q must be 1 to 64 letters, digits and _ . @ : | -", name)
 	}
 	who := &caller{name: name, role: role, grants: map[*target]*grant{}, reads: map[*readable]bool{}}
 	c.callers[name] = who

@@ -22,7 +22,7 @@ func TestGuarantee2BadPolicyIsALoadErrorWithItsPlace(t *testing.T) {
 		client(`"person": "a"`):                                                            "only a person can answer",
 		`"clients": [{"name": "a"}, {"name": "a"}]`:                                        "another caller is named",
 		`"clients": [{"name": "owner"}]`:                                                   "is kept for",
-		`"clients": [{"name": "a|b"}]`:                                                     "must be 1 to 64 letters",
+		`"clients": [{"name": "a/b"}]`:                                                     "must be 1 to 64 letters",
 		`"aprove": {}`:                                                                     `did you mean "approve"`,
 		`"approve": {"door__unlock": "Unlock?"}`:                                           "nobody can answer",
 		`"limits": {"rover__drive": {"properties": {"sped": {"maximum": 1}}}}`:             "sped",

@@ -40,6 +40,8 @@ type Fact struct {
 	Caller, Target string
 	// Client is set if the caller is not an agent.
 	Client bool
+	// Subject is set if it is a token's, at a gateway.
+	Subject bool
 	// Value is what was read, or a call's arguments.
 	Value json.RawMessage
 	// Goal is the id of the call, if it became a long action.
@@ -101,7 +103,9 @@ func (f Fleet) Record(fact Fact) map[string]any {
 			role = "client"
 		}
 		r["@type"], r["sosa:actsOnProperty"] = Kind(fact.Outcome), name
-		r["prov:wasAssociatedWith"] = "urn:thingagent:" + role + ":" + fact.Caller
+		if r["prov:wasAssociatedWith"] = "urn:thingagent:" + role + ":" + fact.Caller; fact.Subject {
+			r["prov:wasAssociatedWith"] = fact.Caller
+		}
 		if put("dcat:accessURL", goalURL(fact.Goal)); f[thing] != nil && f[thing].ID != "" {
 			r["schema:instrument"] = instrument(f[thing])
 		}

@@ -12,6 +12,7 @@ import (
 	"thingward/safety/record"
 	"thingward/safety/tools"
 	"thingward/wot"
+	"thingward/wot/fleetbus"
 )
 
 const (
@@ -88,7 +89,7 @@ func (v *View) isAgent(thing string) bool {
 func (v *View) line(first, last *record.Entry, outcome safety.Outcome) object {
 	fact := Fact{
 		Read: last.Kind == record.Read, Caller: cmp.Or(first.Caller, safety.OwnThing), Client: first.Via != Via, Target: first.Target,
-		Value: first.Args, Outcome: outcome, Detail: last.Detail, Started: first.At, Ended: last.At,
+		Value: first.Args, Outcome: outcome, Detail: last.Detail, Started: first.At, Ended: last.At, Subject: first.Via == fleetbus.Scheme,
 	}
 	if fact.Read {
 		fact.Value = last.Output

@@ -192,7 +192,8 @@ func (l *loader) readRetained(from *retained) (things []*wot.Thing) {
 func (l *loader) planBus() {
 	var problems Problems
 	l.Bus, problems = fleet.NewPlan(l.bus, fleet.Inputs{
-		Spec: &l.spec, Devices: l.Things, Agents: l.AgentThings, Remote: l.remote, ReadFile: l.inputs.readFile, Deriving: l.BusOptions.Deriving,
+		Spec: &l.spec, Devices: l.Things, Agents: l.AgentThings, Remote: l.remote, ReadFile: l.inputs.readFile,
+		Deriving: l.BusOptions.Deriving, Reloading: l.Previous != nil,
 	})
 	l.problems = append(l.problems, problems...)
 }

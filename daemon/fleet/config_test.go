@@ -35,6 +35,8 @@ func TestCheckNamesWhatIsWrongWithTheBus(t *testing.T) {
 		{keys: `"fleet": "bus"`, want: `needs a "broker"`},
 		{keys: `"things": [], "broker": "localhost"`, want: "no Thing to serve"},
 		{keys: gateway + `"tls": {"insecure": true}`, want: "insecure"},
+		{keys: gateway + `"tls": {"cert": "door.json"}`, want: "go together"},
+		{gateway + `"grants": "grants.json"`, `{"auth0|12": [["urn:test:door", "shut", "invokeaction"]]}`, ""},
 		{keys: gateway + `"prefix": "a/#"`, want: "plain topic"},
 		{keys: gateway + `"handlers": {"door": "door.py:f"}`, want: "Python handlers cannot be loaded"},
 		{keys: gateway + `"login": {"user": "reply"}`, want: `is not "reply"`},
@@ -80,6 +82,42 @@ func TestGeneratedGrantsAllowAtTheGatewayJustWhatTheHostNeeds(t *testing.T) {
 		part := strings.Fields(call)
 		if fault := loaded.Policy.CheckArguments(part[0], part[1], []byte(part[2])); (fault == nil) != want {
 			t.Errorf("%s gave %v under\n%s", call, fault, grants)
+		}
+	}
+}
+
+func TestGenerateServesAFleetOfFilesAndLetsThingagentsRulesCallTheirAgents(t *testing.T) {
+	site := newSite(t, `"fleet": "door.json", "broker": "localhost", "agents": "keeper.json", "rules": "rules.json", "gateways": ["gw"],
+		"login": {"user": "host"}, "logins": {"greet": {"user": "porch"}, "knob": {"user": "dial"}}`, "")
+	site.Write("rules.json", `[{"name": "greet", "event": "door__knock", "calls": "keeper__do", "args": {"task": "Greet."}},
+		{"name": "knob", "event": "door__knock", "calls": "keeper__approve", "args": {"person": "alice", "yes": true, "action": "door__open"}}]`)
+	site.Edit("keeper.json", "{", `{"person": "alice", "approve": {"door__open": "Open?"},`)
+	grants, acl, err := daemon.Generate(t.Context(), daemon.Options{Config: site.Path("thingward.json")}, nil)
+	rig.Must(t, err)
+	const knock = `[["urn:test:door","knock","subscribeevent"]]`
+	if got := strings.Join(strings.Fields(string(grants)), ""); got != `{"dial":`+knock+`,"keeper":[["urn:test:door","open","invokeaction"]],"porch":`+knock+"}" {
+		t.Errorf("the grants are %s", got)
+	}
+	rig.Contains(t, string(acl), "user gw\ntopic read tc/door/actions/+/+\n", "topic write tc/keeper/actions/do/porch\n", "topic write tc/door/events/knock/subscribe/dial\n")
+}
+
+func TestCheckAdvisesOfWhatWillNotWorkOnTheBus(t *testing.T) {
+	site := newSite(t, `"things": "door.json", "broker": "localhost", "tls": {"ca": "none.pem"}, "policy": {"staff": [["urn:test:dor", "*", "*"]]}, `+guard, "")
+	site.Write("jwks.json", `{"keys": []}`)
+	loaded, problems := daemon.Check(t.Context(), daemon.Options{Config: site.Path("thingward.json")})
+	rig.Must(t, problems.Err())
+	rig.Contains(t, loaded.Advice().Error(), "none.pem", `nothing with the id "urn:test:dor"`, "lists no key")
+}
+
+func TestRuleThatGivesAnAgentNoTaskDoesNotLoad(t *testing.T) {
+	for input, loads := range map[string]bool{
+		`"args": {"task": "Look."}`: true, `"args_from": {"task": "'Look.'"}`: true,
+		`"args": {}`: false, `"args": {"tsak": "Look."}`: false, `"args": {"task": 1}`: false, `"args": {"task": " "}`: false,
+	} {
+		site := newSite(t, `"fleet": "door.json", "agents": "keeper.json", "rules": "rule.json"`, "")
+		site.Write("rule.json", `{"name": "greet", "event": "door__knock", "calls": "keeper__do", `+input+"}")
+		if _, problems := daemon.Check(t.Context(), daemon.Options{Config: site.Path("thingward.json")}); strings.Contains(problems.Error(), `needs a "task"`) == loads || loads && problems != nil {
+			t.Errorf("%s gave %v", input, problems)
 		}
 	}
 }

@@ -75,7 +75,7 @@ func (p *Plan) describe(thing *wot.Thing, t traits) []byte {
 		if td[section(a.Kind)] == nil {
 			td[section(a.Kind)] = object{}
 		}
-		terms := describeAffordance(a, a.Long || t.long[a])
+		terms := describeAffordance(a, (a.Long || t.long[a]) && !p.servesAgent(thing.Name)) // As thingagent has them, agents answer at their end.
 		terms["forms"], td[section(a.Kind)].(object)[busKey(a)] = forms, terms
 	}
 	return wot.AppendJSON(nil, td)

@@ -24,9 +24,11 @@ import (
 
 const (
 	// Via names this front end in the record.
-	Via = "bus"
+	Via = fleetbus.Scheme
 	// publishLimit is how long the broker may take over a receipt before we reconnect.
 	publishLimit = 10 * time.Second
+	// announcePause is the wait before a TD that the broker refused is offered again.
+	announcePause = 5 * time.Second
 	// parallelThings is how many Things are announced side by side.
 	parallelThings = 16
 )
@@ -143,6 +145,8 @@ type connection struct {
 type announcement struct {
 	td      []byte
 	cancels []func()
+	// refused is set while the broker has not taken td.
+	refused bool
 }
 
 func (c *connection) Close() { c.Conn.Close() }
@@ -217,13 +221,17 @@ func (c *connection) serve(ctx context.Context) error {
 	if c.obeyStoredStops(); err == nil {
 		c.log.Info("on the bus", "broker", c.first.At.URL(), "things", len(c.announced))
 	}
-	for tick := time.Tick(fleetbus.Heartbeat); err == nil; {
+	for tick, again := time.Tick(fleetbus.Heartbeat), time.Tick(announcePause); err == nil; {
 		c.beat()
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-c.changed:
 			err = c.announce()
+		case <-again:
+			if slices.ContainsFunc(slices.Collect(maps.Values(c.announced)), func(a *announcement) bool { return a.refused }) {
+				err = c.announce()
+			}
 		case <-tick:
 			c.confess(confessPause)
 		}
@@ -284,7 +292,7 @@ func (c *connection) announce() error {
 		if c.announced[slug] == nil {
 			c.announced[slug] = &announcement{}
 		}
-		if a := c.announced[slug]; !bytes.Equal(a.td, td) {
+		if a := c.announced[slug]; a.refused || !bytes.Equal(a.td, td) {
 			things.Go(func() error { return c.announceThing(a, slug, td) })
 		}
 	}
@@ -309,10 +317,10 @@ func (c *connection) announceThing(a *announcement, slug string, td []byte) erro
 		}
 		a.cancels = append(a.cancels, cancel)
 	}
-	a.td = td
 	err := c.publish(&fleetbus.Message{Topic: fleetbus.TDTopic(c.first.At.Prefix, slug), Payload: td, Retain: true})
-	if errors.Is(err, wot.ErrNotSent) && !errors.Is(err, fleetbus.ErrForbidden) && c.Err() == nil {
+	if !a.refused && errors.Is(err, wot.ErrNotSent) && !errors.Is(err, fleetbus.ErrForbidden) && c.Err() == nil {
 		c.log.Error("the broker does not take this Thing's TD, so no host will find it", "thing", slug, "error", err)
 	}
+	a.td, a.refused = td, err != nil
 	return nil
 }

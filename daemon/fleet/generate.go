@@ -18,10 +18,10 @@ import (
 // grantsByUser returns the derived grants, and the users in the configuration's order.
 func (p *Plan) grantsByUser() (users []string, grants map[string][]Grant) {
 	grants = map[string][]Grant{}
-	for _, role := range []safety.Role{safety.Agent, safety.Client, safety.Rule, safety.Person} {
+	for _, role := range []safety.Role{safety.Agent, safety.Client, safety.Rule, safety.Station, safety.Person} {
 		for _, caller := range p.spec.Callers {
-			rows, listed := p.Needs[caller.Name]
-			if user := p.User(caller.Name); listed && caller.Role == role {
+			rows, listed := p.needs[p.identityOf(caller)]
+			if user := p.User(p.identityOf(caller)); listed && caller.Role == role {
 				if _, seen := grants[user]; !seen {
 					users = append(users, user)
 				}
@@ -123,6 +123,24 @@ func (p *Plan) serving(others []*Plan) (users []string, slugs map[string][]strin
 	return users, slugs
 }
 
+// rulesTasks lists, by user, the rules' calls of this host's agents. thingagent makes
+// these over the bus.
+func (p *Plan) rulesTasks() map[string][]Grant {
+	tasks := map[string][]Grant{}
+	for _, caller := range p.spec.Callers {
+		if user := p.User(caller.Name); caller.Role == safety.Rule {
+			for _, view := range p.policy.View(caller.Name) {
+				for _, action := range view.Actions {
+					if p.servesAgent(view.Thing.Name) {
+						tasks[user] = append(tasks[user], Grant{Thing: view.Thing.ID, Key: action.Key, Op: wot.OpInvoke})
+					}
+				}
+			}
+		}
+	}
+	return tasks
+}
+
 // ACLFile returns the Mosquitto ACL for this host and these gateways: thingagent's
 // rules, and then those for the requests that only Thingward has.
 func (p *Plan) ACLFile(others []*Plan) ([]byte, error) {
@@ -130,7 +148,7 @@ func (p *Plan) ACLFile(others []*Plan) ([]byte, error) {
 	if slices.Contains(gateways, "") {
 		return nil, errors.New(`a host that serves Things or agents needs a "login" to be named in the ACL`)
 	}
-	if len(p.remote) > 0 && len(others)+len(p.Gateways.users) == 0 {
+	if p.fromBus && len(others)+len(p.Gateways.users) == 0 {
 		return nil, errors.New(`the ACL would let nobody serve the fleet: name the gateways' users under "gateways", or add --gateway FILE`)
 	}
 	a := &acl{prefix: p.At.Prefix}
@@ -145,7 +163,7 @@ func (p *Plan) ACLFile(others []*Plan) ([]byte, error) {
 		}
 	}
 	users, grants := p.grantsByUser()
-	callers := slices.Clone(users)
+	callers, tasks := slices.Clone(users), p.rulesTasks()
 	for _, user := range append(slices.Clip(p.Callers), p.Login.User) {
 		if user != "" && !slices.Contains(callers, user) {
 			callers = append(callers, user)
@@ -157,7 +175,7 @@ func (p *Plan) ACLFile(others []*Plan) ([]byte, error) {
 			a.allowEach("read", "+", user, fleetbus.ReplySuffix)
 			a.allowEach("read", "+", user, fleetbus.StreamSuffix)
 		}
-		for _, g := range grants[user] {
+		for _, g := range sortGrants(slices.Concat(grants[user], tasks[user])) {
 			a.allowRequest(fleetbus.Route{Thing: wot.Slug(g.Thing), Key: g.Key, Op: g.Op, User: user})
 		}
 		a.allowPublic("read", "+")

@@ -133,7 +133,7 @@ func (r *request) answerAtEnd(ctx context.Context, result safety.Result) {
 		result.Outcome = safety.Unknown
 	}
 	m := r.reply(result)
-	if !r.peer {
+	if !r.peer && !r.conn.face.Load().servesAgent(r.Thing) {
 		status := object{"status": string(task.State), "output": task.Output, "error": nil, "href": nil}
 		if task.State != wot.ActionCompleted {
 			status["error"] = string(task.State) + ": " + task.Detail

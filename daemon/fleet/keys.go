@@ -27,8 +27,8 @@ type Keys struct {
 
 	Name   string                    `json:"name,omitempty" doc:"Names this host's chat Thing, chat_NAME. The default is the user of login."`
 	Login  fleetbus.Login            `json:"login,omitzero" doc:"This host's own login at the broker."`
-	Logins map[string]fleetbus.Login `json:"logins,omitempty" doc:"The login of each agent, rule, client or person."`
-	Tokens map[string]wot.Secret     `json:"token_env,omitempty" doc:"Names the JWT of each agent, rule, client or person."`
+	Logins map[string]fleetbus.Login `json:"logins,omitempty" doc:"The login of each agent, rule, client, person or station."`
+	Tokens map[string]wot.Secret     `json:"token_env,omitempty" doc:"Names the JWT of each agent, rule, client, person or station."`
 
 	Gateway       *Section           `json:"gateway,omitempty" doc:"Serves this daemon's devices on the bus."`
 	Guard         *Guard             `json:"guard,omitempty" doc:"Which tokens prove a caller on the bus."`
@@ -92,7 +92,9 @@ func NewBus(keys Keys, at jsonc.Place, folder string) (bus *Bus, problems jsonc.
 	}
 	bus = &Bus{Keys: keys, Place: at, At: fleetbus.Broker{Prefix: cmp.Or(keys.Prefix, "tc"), Secure: keys.TLS != nil}}
 	if keys.TLS != nil {
-		bus.At.TLS = *keys.TLS
+		if bus.At.TLS = *keys.TLS; (keys.TLS.Cert == "") != (keys.TLS.Key == "") {
+			problems.Add(at.At("tls"), `"cert" and "key" go together`)
+		}
 	}
 	for _, path := range []*string{&bus.Grants, &bus.At.TLS.CA, &bus.At.TLS.Cert, &bus.At.TLS.Key} {
 		anchor(path)

@@ -11,7 +11,6 @@ import (
 	"thingward/agents/sosa"
 	"thingward/safety"
 	"thingward/wot"
-	"thingward/wot/fleetbus"
 	"thingward/wot/jsonc"
 )
 
@@ -20,8 +19,8 @@ type Plan struct {
 	*Bus
 	// Devices and Agents are the Things that it serves.
 	Devices, Agents []*wot.Thing
-	// Needs holds, by caller, what that caller has to be granted by other gateways.
-	Needs map[string][]Grant
+	// needs holds, by identity, what that has to be granted by other gateways.
+	needs map[string][]Grant
 	// Senders, Readers and Stations say whose identity the kernel's own work takes.
 	Senders, Readers map[string]string
 	Stations         []string
@@ -32,8 +31,10 @@ type Plan struct {
 
 	spec   *safety.Spec
 	policy *safety.Policy
-	remote map[string]*wot.Thing
-	jwks   []byte
+	// remote holds the Things that other gateways serve, or may serve if fromBus is not set.
+	remote  map[string]*wot.Thing
+	fromBus bool
+	jwks    []byte
 	// notifiers holds the users and roles that may send in the chat.
 	notifiers map[string]bool
 	problems  jsonc.Problems
@@ -49,11 +50,16 @@ type Inputs struct {
 	ReadFile func(path string) ([]byte, error)
 	// Deriving marks a load for generate, when grants and keys may not exist yet.
 	Deriving bool
+	// Reloading marks a load whose problems would keep the earlier grants in force.
+	Reloading bool
 }
 
 // NewPlan adds the bus's callers to a policy that is yet to be compiled.
 func NewPlan(bus *Bus, in Inputs) (*Plan, jsonc.Problems) {
 	p := &Plan{Bus: bus, spec: in.Spec, remote: map[string]*wot.Thing{}, notifiers: map[string]bool{}}
+	if p.fromBus = len(in.Remote) > 0; in.Deriving && !p.fromBus && bus.Gateway == nil {
+		in.Remote = in.Devices // thingagent derives its grants from the TDs' files too.
+	}
 	for _, thing := range in.Remote {
 		p.remote[thing.Name] = thing
 	}
@@ -65,6 +71,9 @@ func NewPlan(bus *Bus, in Inputs) (*Plan, jsonc.Problems) {
 		p.readKeys(in)
 		p.addCallers(in)
 		p.checkProtection()
+		if _, err := p.At.TLS.Config(); err != nil {
+			p.Advice.Add(p.Place.At("tls"), "%v, so the broker cannot be reached", err)
+		}
 	}
 	return p, p.problems
 }
@@ -103,11 +112,14 @@ func (p *Plan) readKeys(in Inputs) {
 		p.Advice.Add(at, "%s does not exist, so no token is accepted; `thingward token --bus NAME` makes it", p.Guard.JWKS)
 		return
 	}
+	var set *keySet
 	if err == nil {
-		_, err = parseJWKS(p.Guard.JWKS, data)
+		set, err = parseJWKS(p.Guard.JWKS, data)
 	}
 	if p.jwks = data; err != nil {
 		p.problems.Add(at, "cannot use the keys: %v", err)
+	} else if len(set.keys) == 0 {
+		p.Advice.Add(at, "%s lists no key, so no token is accepted", p.Guard.JWKS)
 	}
 }
 
@@ -116,7 +128,10 @@ func (p *Plan) readGrants(in Inputs) (grants map[string][]Grant, root jsonc.Plac
 		return nil, root
 	}
 	data, err := in.ReadFile(p.Grants)
-	if err != nil {
+	if in.Reloading && errors.Is(err, fs.ErrNotExist) {
+		p.Advice.Add(p.Place.At("grants"), "%s has gone, so it grants nothing, and no daemon starts without it", p.Grants)
+		return nil, root
+	} else if err != nil {
 		if cause, ok := errors.AsType[*os.PathError](err); ok {
 			err = cause.Err
 		}
@@ -149,6 +164,11 @@ func (p *Plan) addCallers(in Inputs) {
 	}
 	for _, role := range slices.Sorted(maps.Keys(p.Policy)) {
 		add(rolePrefix+role, p.Policy[role], p.Place.At("policy", role))
+		for _, row := range p.Policy[role] {
+			if things[row.Thing] == nil && row.Thing != p.chatID() {
+				p.Advice.Add(row.at, "this host serves nothing with the id %q, so the row grants nothing", row.Thing)
+			}
+		}
 	}
 	if p.OpenBus && p.Guard == nil && !p.declares(Anonymous) {
 		var rows []Grant
@@ -218,62 +238,9 @@ func (p *Plan) checkSecrets() {
 	p.Unset.Sort()
 }
 
-// Bind completes the plan with the compiled policy.
-func (p *Plan) Bind(policy *safety.Policy, deriving bool) (problems jsonc.Problems) {
-	p.policy, p.Needs, p.Senders, p.Readers = policy, map[string][]Grant{}, map[string]string{}, map[string]string{}
-	if p.Broker != "" && !deriving {
-		p.checkSecrets()
-	}
-	identities := p.Identities()
-	for name := range identities {
-		if _, known := policy.Role(name); !known && name != p.Login.User {
-			p.Advice.Add(p.Place.At("logins", name), "there is no agent, rule, client or person %q to use this login or token", name)
-		}
-	}
-	if len(p.remote) == 0 {
-		return nil
-	}
-	for _, caller := range p.spec.Callers {
-		if caller.Role == safety.Station {
-			p.Stations = append(p.Stations, caller.Name)
-			continue
-		}
-		needs := p.derive(caller)
-		identity, own := identities[caller.Name]
-		if own || len(needs) > 0 {
-			p.Needs[caller.Name] = nil
-		}
-		guarded := ""
-		for _, n := range needs {
-			p.Needs[caller.Name] = append(p.Needs[caller.Name], Grant{Thing: n.Thing.ID, Key: n.Key, Op: n.op, Limit: n.limit})
-			if n.Forms[0].Terms[fleetbus.TermGuarded] == true && (caller.Role != safety.Person || n.sends()) {
-				guarded = n.Target()
-			}
-			if own {
-				p.nominate(caller.Name, n)
-			}
-		}
-		if guarded != "" && !deriving && (identity.Token == "" || identity.Login.User == "") {
-			problems.Add(caller.Place.At("name"), `%s uses %s, whose gateway wants a token: give it an entry in "logins" and in "token_env"`, caller.Name, guarded)
-		}
-	}
-	return problems
-}
-
 // MayCall reports whether a caller is granted an action, or the write of a property.
 func (p *Plan) MayCall(caller, target string) bool {
 	thing, _, _ := strings.Cut(target, wot.Separator)
 	view, _ := p.policy.ViewOf(caller, thing)
 	return slices.ContainsFunc(slices.Concat(view.Actions, view.Properties), func(a safety.Access) bool { return a.Call != "" && a.Target() == target })
-}
-
-// nominate makes a caller the stand-in for what it is granted. One who can subscribe
-// is a better reader than one who can only ask.
-func (p *Plan) nominate(caller string, n need) {
-	switch name := n.Target(); {
-	case n.sends() && (p.Senders[name] == "" || n.stop):
-		p.Senders[name] = caller
-	case !n.sends() && (p.Readers[name] == "" || n.op == wot.OpObserve):
-		p.Readers[name] = caller
-	}
 }

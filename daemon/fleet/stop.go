@@ -188,6 +188,9 @@ func (o *order) send(ctx context.Context, gateway string, presence fleetbus.Pres
 		m.Set(fleetbus.Peer, staysRetained)
 	}
 	answer, forget, err := o.Send(limited, m)
+	for backoff := (wot.Backoff{}); errors.Is(err, fleetbus.ErrOverLimit) && backoff.Wait(limited, nil); {
+		answer, forget, err = o.Send(limited, m)
+	}
 	if err != nil {
 		report.Problem = err.Error()
 		return report

@@ -89,7 +89,8 @@ func parseJWKS(file string, data []byte) (*keySet, error) {
 			set.keys[id] = &rsa.PublicKey{N: n, E: int(e.Int64())}
 		}
 	}
-	if len(set.keys) == 0 {
+	// A list that was emptied withdraws every key, where an error would keep them in force.
+	if emptied := entries != nil && len(entries) == 0; len(set.keys) == 0 && !emptied {
 		return nil, fmt.Errorf(`%s has no %s key of at least %d bits under "keys"`, file, algorithm, smallestKey)
 	}
 	return set, nil
@@ -111,7 +112,7 @@ func (s *keySet) verify(token string) (*claims, error) {
 		return c, nil
 	}
 	c = &claims{}
-	_, err := jwt.ParseWithClaims(token, c, func(t *jwt.Token) (any, error) {
+	parsed, err := jwt.ParseWithClaims(token, c, func(t *jwt.Token) (any, error) {
 		if t.Header["crit"] != nil { // RFC 7515, 4.1.11
 			return nil, errors.New("it needs an extension that is not known here")
 		}
@@ -123,7 +124,9 @@ func (s *keySet) verify(token string) (*claims, error) {
 		}
 		return nil, errUnknownKey
 	}, jwt.WithValidMethods([]string{algorithm}), jwt.WithoutClaimsValidation())
-	if err != nil {
+	if errors.Is(err, rsa.ErrVerification) && parsed.Header["kid"] == nil { // Nothing else shows that its key is a new one.
+		return nil, fmt.Errorf("%w: %w", errUnknownKey, err)
+	} else if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()

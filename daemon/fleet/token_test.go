@@ -165,3 +165,20 @@ func TestGuarantee7AnIssuerThatHangsHoldsUpNoStopAndOnlyOneCall(t *testing.T) {
 		}
 	})
 }
+
+func TestPublishedKeyRotatesThoughTokensNameNoneAndCanBeWithdrawn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		old, next := newIssuer(t), newIssuer(t)
+		v := newVerifier(Guard{Issuers: []string{"us"}, Audience: "fleet", JWKSURL: "https://issuer.test/keys"}, old.jwks())
+		published := next.jwks()
+		v.fetch = func(context.Context, wot.Source) (wot.Document, error) { return wot.Document{Data: published}, nil }
+		if _, err := v.verify(t.Context(), next.sign(jwt.SigningMethodRS256, next.key, nil), "picker", false); err != nil {
+			t.Fatal(err)
+		}
+		published = []byte(`{"keys": []}`)
+		time.Sleep(keysFresh)
+		if _, err := v.verify(t.Context(), next.token, "picker", false); err == nil {
+			t.Fatal("a token outlasted its key")
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -57,8 +58,8 @@ func (p *Plan) impersonate(ctx context.Context, dial fleetbus.Dial, login fleetb
 		for a := range thing.Affordances() {
 			for _, op := range slices.DeleteFunc(fleetbus.Ops(), func(op wot.Op) bool { return !offers(a, op) }) {
 				topic := fleetbus.Route{Thing: thing.Name, Key: busKey(a), Op: op, User: victim}.Topic(p.At.Prefix)
-				if err := conn.Publish(ctx, &fleetbus.Message{Topic: topic, Expiry: 1}); conn.Err() != nil || ctx.Err() != nil {
-					return fmt.Errorf("the broker gave no verdict on %s: %w", topic, err)
+				if err := conn.Publish(ctx, &fleetbus.Message{Topic: topic, Expiry: 1}); errors.Is(err, fleetbus.ErrOverLimit) || conn.Err() != nil || ctx.Err() != nil {
+					return fmt.Errorf("the broker gave no verdict on %s: %w", topic, cmp.Or(err, conn.Err(), ctx.Err()))
 				} else if !errors.Is(err, fleetbus.ErrForbidden) {
 					return fmt.Errorf("the broker lets %q publish on %s, in another's name; `thingward generate` writes an ACL that does not", login.User, topic)
 				}

@@ -55,10 +55,13 @@ func (c busConn) Publish(ctx context.Context, m *fleetbus.Message) error {
 		handling = Urgent
 	}
 	err := c.Conn.Publish(ctx, message, handling)
-	if verdict, answered := errors.AsType[reason](err); answered && verdict >= firstFailure && !passing(verdict) && c.Err() == nil {
-		return fmt.Errorf("%w; %w", err, fleetbus.ErrForbidden)
+	switch verdict, answered := errors.AsType[reason](err); {
+	case !answered || verdict < firstFailure || c.Err() != nil:
+		return err
+	case passing(verdict):
+		return fmt.Errorf("%w; %w", err, fleetbus.ErrOverLimit)
 	}
-	return err
+	return fmt.Errorf("%w; %w", err, fleetbus.ErrForbidden)
 }
 
 // passing reports whether a refusal is of one message, for its size or a quota, and says

@@ -56,6 +56,9 @@ var ErrGone = errors.New("the gateway is down")
 // ErrForbidden is wrapped by the error of a publication that the broker refused.
 var ErrForbidden = errors.New("the broker's rules forbid it")
 
+// ErrOverLimit is wrapped instead if that was for the message's size or a quota.
+var ErrOverLimit = errors.New("it is over a limit of the broker's")
+
 var (
 	errConnecting = errors.New("still connecting")
 	errClosed     = errors.New("the connection was closed")

@@ -158,7 +158,7 @@ func TestInChromium(t *testing.T) {
 func (w *world) carryOut(t *testing.T, site *rig.Site, order string) {
 	switch order {
 	case "freeze":
-		rig.Must(t, site.Daemon.Process.Signal(syscall.SIGSTOP))
+		site.Daemon.Freeze(t)
 	case "kill":
 		site.Daemon.Stop(syscall.SIGKILL)
 	case "serve":

@@ -70,7 +70,7 @@ func TestGuarantee4ReleaseNamesAGatewayThatDidNotAnswer(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t).start()
 	f.expect("confirmed", "rover__drive", fast)
-	rig.Must(t, f.gateway.Process.Signal(syscall.SIGSTOP))
+	f.gateway.Freeze(t)
 	result := f.call("thingward__release", "")
 	rig.Must(t, f.gateway.Process.Signal(syscall.SIGCONT))
 	rig.Contains(t, fmt.Sprint(result), "not every device has stopped", "rover__drive")
@@ -239,7 +239,7 @@ func TestGuarantee3NoRequestIsLateOrActsTwiceThoughClocksDisagree(t *testing.T) 
 			done, late := thingagent.request("rover/actions/dose", dose(2)), thingagent.request("rover/actions/dose", dose(3))
 			first := thingagent.send(done)
 
-			rig.Must(t, f.gateway.Process.Signal(syscall.SIGSTOP))
+			f.gateway.Freeze(t)
 			late.Expiry = 1
 			rig.Must(t, thingagent.Publish(t.Context(), late))
 			f.expect("unknown", "rover__dose", dose(4))

@@ -63,7 +63,7 @@ func TestGuarantee10FrozenBrokerIsNoticed(t *testing.T) {
 	t.Parallel()
 	s := newSetup(t, true)
 	door := s.watch("door")
-	check(t, s.broker.Process.Process.Signal(syscall.SIGSTOP))
+	s.broker.Freeze(t)
 	if err := receive(t, door.losses); !strings.Contains(err.Error(), "stopped answering") {
 		t.Errorf("the watch ended with %v", err)
 	}

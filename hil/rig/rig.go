@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -213,4 +215,17 @@ func (p *Process) Await(t T, pattern *regexp.Regexp) (match []string) {
 		return match != nil
 	})
 	return match
+}
+
+// Freeze returns once SIGSTOP has reached every thread. Until then one may still serve a request.
+func (p *Process) Freeze(t T) {
+	t.Helper()
+	Must(t, p.Process.Signal(syscall.SIGSTOP))
+	Eventually(t, "the process to freeze", func() bool {
+		threads, _ := filepath.Glob(p.procFile("task/*/status")) // The pattern is sound.
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			status, err := os.ReadFile(path)
+			return err == nil && !strings.Contains(string(status), "(stopped)")
+		})
+	})
 }

@@ -101,11 +101,12 @@ func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result 
 		return result
 	}
 	reason := wot.ErrEndedEarly.Error()
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		reason = c.Caller + " went away"
-	} else if errors.Is(context.Cause(held), over) {
+	case errors.Is(context.Cause(held), over):
 		reason = over.Error()
-	} else if c.heldRemotely.Err() != nil {
+	case c.heldRemotely.Err() != nil:
 		reason = context.Cause(c.heldRemotely).Error()
 	}
 	if result.CutShort = stopped && !errors.Is(context.Cause(held), over); result.CutShort && ctx.Err() == nil {

@@ -118,7 +118,7 @@ func (d *Daemon) configureBus(plan *fleet.Plan) (settings *bus.Settings) {
 		return nil
 	}
 	return new(d.drivers.bus.Configure(bus.Settings{
-		Broker: plan.At, Host: plan.Host(), Listener: plan.Listener(), Identities: plan.Identities(),
+		Broker: plan.At, Host: plan.Host(), Listener: plan.Listener(), Identities: plan.Speakers,
 		Senders: plan.Senders, Readers: plan.Readers, Stations: plan.Stations,
 	}))
 }

@@ -88,7 +88,7 @@ func (k *Kernel) Call(ctx context.Context, request Call) (result Result) {
 	c.giveWay()
 	if c.Hold > 0 && result.Open {
 		return k.hold(ctx, c, result)
-	} else if c.Hold > 0 && !c.grant.opens() {
+	} else if c.Hold > 0 && (!c.grant.opens() || c.grant.affordance.StopsRemotely) {
 		return k.holdRemote(ctx, c, result)
 	}
 	return result

@@ -61,7 +61,7 @@ func (k *Kernel) hold(ctx context.Context, c *call, result Result) Result {
 				seconds(held), reason, s.Target, s.Detail)
 		}
 	}
-	if err := k.endRemoteHold(c); err != nil && !result.Open {
+	if err := k.endRemoteHold(c); err != nil && !result.Open && c.grant.plan == nil { // Or ours has got through.
 		result.Open, note = true, stopUnconfirmed(reason, err)
 	}
 	return result.noting(note)

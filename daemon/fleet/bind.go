@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,27 +23,36 @@ func (p *Plan) Bind(policy *safety.Policy, deriving bool) (problems jsonc.Proble
 			p.Advice.Add(p.Place.At("logins", name), "there is no agent, rule, client, person or station %q to use this login or token", name)
 		}
 	}
-	if len(p.remote) == 0 {
+	if p.Speakers = maps.Clone(identities); len(p.remote) == 0 {
 		return nil
 	}
 	var borrowers []safety.Caller
+	ranks := map[standing]int{}
 	for _, caller := range p.spec.Callers {
-		name := p.identityOf(caller)
+		name, station := p.identityOf(caller), caller.Role == safety.Station
 		identity, own := identities[name]
-		if caller.Role == safety.Station {
-			if p.Stations = append(p.Stations, caller.Name); !own {
-				borrowers = append(borrowers, caller)
-				continue
-			}
-		}
 		needs := p.derive(caller)
-		if p.note(name, needs, own); !deriving && !canProve(identity) {
+		if own || !station {
+			p.note(name, needs, own)
+		}
+		if own {
+			p.nominate(name, caller.Role, needs, ranks)
+		}
+		if station {
+			p.Stations = append(p.Stations, caller.Name)
+		}
+		switch {
+		case station && canProve(identity):
+			p.Speakers[caller.Name] = identity
+		case station:
+			borrowers = append(borrowers, caller)
+		case !deriving && !canProve(identity):
 			problems = append(problems, p.checkTokenless(caller, needs, func(n need) bool { return caller.Role == safety.Person && !n.sends() })...)
 		}
 	}
 	for _, station := range borrowers {
 		if !deriving && !canProve(p.Host()) && len(station.Reads) > 0 { // A question's own lamp is lit in its caller's name.
-			problems = append(problems, p.checkTokenless(station, p.granted(station), p.hasStandIn)...)
+			problems = append(problems, p.checkTokenless(station, p.derive(station), p.hasStandIn)...)
 		}
 	}
 	return problems
@@ -52,7 +62,7 @@ func (p *Plan) Bind(policy *safety.Policy, deriving bool) (problems jsonc.Proble
 // name as the user wrote it, such as that of thingagent's rule, unless a caller has that name.
 func (p *Plan) identityOf(caller safety.Caller) string {
 	if _, name, _ := strings.Cut(caller.Name, ":"); caller.Role == safety.Station {
-		if _, taken := p.policy.Role(name); !taken {
+		if _, taken := p.policy.Role(name); !taken || p.visitors[name] {
 			return name
 		}
 	}
@@ -69,9 +79,6 @@ func (p *Plan) note(identity string, needs []need, own bool) {
 	}
 	for _, n := range needs {
 		p.needs[identity] = append(p.needs[identity], Grant{Thing: busID(n.Thing), Key: n.Key, Op: n.op, Limit: n.limit})
-		if own {
-			p.nominate(identity, n)
-		}
 	}
 }
 
@@ -86,20 +93,39 @@ func (p *Plan) checkTokenless(caller safety.Caller, needs []need, excused func(n
 	return problems
 }
 
-func (p *Plan) hasStandIn(n need) bool {
+func (p *Plan) standIns(n need) map[string]string {
 	if n.sends() {
-		return p.Senders[n.Target()] != ""
+		return p.Senders
 	}
-	return p.Readers[n.Target()] != ""
+	return p.Readers
 }
 
-// nominate makes a caller the stand-in for what it is granted. One who can subscribe
-// is a better reader than one who can only ask.
-func (p *Plan) nominate(caller string, n need) {
-	switch name := n.Target(); {
-	case n.sends() && (p.Senders[name] == "" || n.stop):
-		p.Senders[name] = caller
-	case !n.sends() && (p.Readers[name] == "" || n.op == wot.OpObserve):
-		p.Readers[name] = caller
+func (p *Plan) hasStandIn(n need) bool { return canProve(p.Speakers[p.standIns(n)[n.Target()]]) }
+
+// A standing is the part of stand-in for the commands to one affordance, or for its readings.
+type standing struct {
+	target string
+	sends  bool
+}
+
+// nominate makes an identity the stand-in for what it is granted, unless an earlier one
+// is as good.
+func (p *Plan) nominate(name string, role safety.Role, needs []need, ranks map[standing]int) {
+	identity := p.Speakers[name]
+	for _, n := range needs {
+		rank := 1
+		for _, merit := range []bool{ // The weightiest comes first.
+			canProve(identity),
+			isSet(identity.Token) && isSet(identity.Login.Password), // A person may keep theirs to themselves.
+			n.stop || n.op == wot.OpObserve,
+			role != safety.Person,
+		} {
+			if rank *= 2; merit {
+				rank++
+			}
+		}
+		if part := (standing{n.Target(), n.sends()}); rank > ranks[part] {
+			ranks[part], p.standIns(n)[part.target] = rank, name
+		}
 	}
 }

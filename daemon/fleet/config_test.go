@@ -101,6 +101,17 @@ func TestGenerateServesAFleetOfFilesAndLetsThingagentsRulesCallTheirAgents(t *te
 	rig.Contains(t, string(acl), "user gw\ntopic read tc/door/actions/+/+\n", "topic write tc/keeper/actions/do/porch\n", "topic write tc/door/events/knock/subscribe/dial\n")
 }
 
+func TestGrantsGeneratedWithNoBrokerGiveAnAgentNoLampOrStop(t *testing.T) {
+	site := newSite(t, `"fleet": "door.json", "agents": "keeper.json", "safety": "guards.json"`, "")
+	site.Write("guards.json", `{"person": "alice", "approve": {"door__open": "Open?"}, "stop": {"door__open": [{"invoke": "door__shut"}]},
+		"approval": {"signal": [{"invoke": "door__locked", "args": true}], "clear": [{"invoke": "door__locked", "args": false}]}}`)
+	grants, _, err := daemon.Generate(t.Context(), daemon.Options{Config: site.Path("thingward.json")}, nil)
+	rig.Must(t, err)
+	if got := strings.Join(strings.Fields(string(grants)), ""); got != `{"keeper":[["urn:test:door","open","invokeaction"]]}` {
+		t.Fatal(got)
+	}
+}
+
 func TestCheckAdvisesOfWhatWillNotWorkOnTheBus(t *testing.T) {
 	site := newSite(t, `"things": "door.json", "broker": "localhost", "tls": {"ca": "none.pem"}, "policy": {"staff": [["urn:test:dor", "*", "*"]]}, `+guard, "")
 	site.Write("jwks.json", `{"keys": []}`)

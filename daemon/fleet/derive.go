@@ -21,41 +21,30 @@ type need struct {
 func (n need) sends() bool { return n.op == wot.OpInvoke || n.op == wot.OpWrite }
 
 // derive lists what a caller needs from other gateways: its grants, and what the
-// kernel reads and sends to guard its calls.
-func (p *Plan) derive(caller safety.Caller) []need {
-	needs, guards := p.granted(caller), p.guardsOf(caller)
-	if caller.Role != safety.Station && slices.ContainsFunc(guards, func(g safety.Guards) bool { return len(g.Approve) > 0 || g.Person != "" }) {
-		for _, g := range guards {
-			needs = append(needs, p.stepping(slices.Concat(g.Approval.Signal, g.Approval.Clear), false)...)
-		}
-	}
-	return needs
-}
-
-func (p *Plan) guardsOf(caller safety.Caller) []safety.Guards {
-	guards := []safety.Guards{caller.Guards}
+// kernel reads and sends to guard its calls. With no broker the rows become the caller's
+// own grants, so the kernel's work is left out.
+func (p *Plan) derive(caller safety.Caller) (needs []need) {
+	guards, forKernel := []safety.Guards{caller.Guards}, p.Broker != ""
 	for _, file := range p.spec.Files {
 		guards = append(guards, file.Guards)
 	}
-	return guards
-}
-
-// granted is [Plan.derive] without the lamps of the caller's questions.
-func (p *Plan) granted(caller safety.Caller) (needs []need) {
-	guards := p.guardsOf(caller)
 	for _, view := range p.policy.View(caller.Name) {
 		remote := p.remote[view.Thing.Name] != nil
 		for _, access := range slices.Concat(view.Properties, view.Actions, view.Events) {
 			if remote && (access.Read || access.Watch) {
 				needs = append(needs, seeing(access.Affordance, caller.Role != safety.Agent)...)
 			}
-			if access.Call == "" {
-				continue
-			}
-			if remote {
+			if remote && access.Call != "" {
 				needs = append(needs, p.calling(caller, access))
 			}
-			needs = append(needs, p.guarding(guards, access.Affordance)...)
+			if forKernel && access.Call != "" {
+				needs = append(needs, p.guarding(guards, access.Affordance)...)
+			}
+		}
+	}
+	for _, g := range guards {
+		if forKernel && caller.Role != safety.Station && (len(g.Approve) > 0 || g.Person != "") {
+			needs = append(needs, p.stepping(slices.Concat(g.Approval.Signal, g.Approval.Clear), false)...)
 		}
 	}
 	return needs

@@ -11,6 +11,7 @@ import (
 	"thingward/agents/sosa"
 	"thingward/safety"
 	"thingward/wot"
+	"thingward/wot/fleetbus"
 	"thingward/wot/jsonc"
 )
 
@@ -24,6 +25,8 @@ type Plan struct {
 	// Senders, Readers and Stations say whose identity the kernel's own work takes.
 	Senders, Readers map[string]string
 	Stations         []string
+	// Speakers holds each caller's own identity.
+	Speakers map[string]fleetbus.Identity
 	// Advice is what the owner should know, though it stops nothing.
 	Advice jsonc.Problems
 	// Unset names the missing secrets. A single command may need only some, but a daemon needs all.
@@ -37,7 +40,9 @@ type Plan struct {
 	jwks    []byte
 	// notifiers holds the users and roles that may send in the chat.
 	notifiers map[string]bool
-	problems  jsonc.Problems
+	// visitors holds the callers that only "grants" or "policy" declares.
+	visitors map[string]bool
+	problems jsonc.Problems
 }
 
 // Inputs is what a [Plan] is made from, beside its keys.
@@ -56,7 +61,7 @@ type Inputs struct {
 
 // NewPlan adds the bus's callers to a policy that is yet to be compiled.
 func NewPlan(bus *Bus, in Inputs) (*Plan, jsonc.Problems) {
-	p := &Plan{Bus: bus, spec: in.Spec, remote: map[string]*wot.Thing{}, notifiers: map[string]bool{}}
+	p := &Plan{Bus: bus, spec: in.Spec, remote: map[string]*wot.Thing{}, notifiers: map[string]bool{}, visitors: map[string]bool{}}
 	if p.fromBus = len(in.Remote) > 0; in.Deriving && !p.fromBus && bus.Gateway == nil {
 		in.Remote = in.Devices // thingagent derives its grants from the TDs' files too.
 	}
@@ -155,7 +160,7 @@ func (p *Plan) addCallers(in Inputs) {
 	add := func(name string, rows []Grant, at jsonc.Place) {
 		caller := safety.Caller{Name: name, Role: safety.Client, Place: at}
 		p.problems = append(p.problems, grant(&caller, p.takeChatRows(name, rows), things)...)
-		if len(caller.Reads)+len(caller.May) > 0 || !p.declares(name) {
+		if p.visitors[name] = !p.declares(name); len(caller.Reads)+len(caller.May) > 0 || p.visitors[name] {
 			p.spec.Callers = append(p.spec.Callers, caller)
 		}
 	}

@@ -27,6 +27,8 @@ type holding struct {
 	// targets lists the calls that are or may be open.
 	targets  []string
 	attended bool
+	// renewed is when the latest of those ended, which the gateway takes for a sign of life.
+	renewed time.Time
 	// ended is closed once it is over.
 	ended chan struct{}
 	// givenUp is set if that was its own caller's doing, or this host's emergency stop.
@@ -95,7 +97,7 @@ func (s sender) finish(h *holding, order wot.Order, open bool) {
 			}
 		}
 	case open:
-		if !h.attended {
+		if h.renewed = time.Now(); !h.attended {
 			h.attended = b.goLocked(func() { b.attend(h) })
 		}
 		if order.Ended != nil && (!s.follows || s.form.Affordance.StopsRemotely) { // With no stop it is open only while it is followed.

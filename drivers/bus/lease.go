@@ -89,7 +89,7 @@ func (b *Binding) Hold(ctx context.Context, order wot.Order, a *wot.Affordance) 
 	} else if !leased {
 		chans.Await(ctx, h.ended)
 	}
-	if _, err = h.ask(context.Background(), fleetbus.Cancel, nil, fleetbus.Property{Key: fleetbus.Held, Value: target}); err != nil {
+	if _, err = h.ask(context.Background(), fleetbus.Cancel, nil, fleetbus.Property{Key: fleetbus.Held, Value: target}); err != nil && !errors.Is(err, fleetbus.ErrForbidden) {
 		b.endWhere(func(other *holding) bool { return other == h }) // Our heartbeat would keep it open.
 	}
 	return true, err

@@ -48,7 +48,10 @@ func (b *Binding) relayNews(h *holding, target string) {
 		if err == nil {
 			heard = time.Now()
 		}
-		cut, why := h.judgeNews(reply, err, time.Since(heard))
+		b.mu.Lock()
+		silence := min(time.Since(heard), time.Since(h.renewed))
+		b.mu.Unlock()
+		cut, why := h.judgeNews(reply, err, silence)
 		if why == nil {
 			if orders = nil; !chans.Sleep(b.life, shortestPoll-time.Since(asked)) {
 				return

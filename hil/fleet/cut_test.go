@@ -46,9 +46,8 @@ func TestGuarantee4HoldThatItsGatewayCutsShortSaysWhyAndEndsTheAgentsWork(t *tes
 			f.Write("script.json", `[{"calls": [{"name": "rover__mode__set", "arguments": {"value": "run"}},
 				{"name": "rover__drive", "arguments": {"speed": 1, "hold_seconds": 500}}, {"name": "rover__dose", "arguments": {"ml": 7}}]}, {"text": "Over."}]`)
 			f.Write("keeper.json", `{"name": "keeper", "model": "scripted/script.json", "may": ["rover__mode", "rover__drive", "rover__dose"]}`)
-			f.Edit("thingward.json", `"logins": {`, `"safety": "own.json", "agents": ["keeper.json"], "broker_binds_identity": true, "policy": {},
-				"logins": {"keeper": `+login("keeper")+`,`)
-			f.Edit("thingward.json", `"token_env": {`, `"token_env": {"keeper": "KEEPER_TOKEN",`)
+			f.Edit("thingward.json", "{", `{"safety": "own.json", "agents": ["keeper.json"], "broker_binds_identity": true, "policy": {},`)
+			f.identify("keeper", "keeper")
 			f.startBroker("keeper")
 			f.startGateway()
 			f.Serve()
@@ -99,8 +98,8 @@ func (f *fleet) writeRule(steps string) {
 
 func (f *fleet) startWithRule(steps string) {
 	f.writeRule(steps)
-	f.Edit("thingward.json", `"logins": {`, `"rules": ["bumped.json"], "logins": {"bumped": `+login("bumped")+`,`)
-	f.Edit("thingward.json", `"token_env": {`, `"token_env": {"bumped": "BUMPED_TOKEN",`)
+	f.Edit("thingward.json", "{", `{"rules": ["bumped.json"],`)
+	f.identify("bumped", "bumped")
 	f.startBroker("bumped")
 	f.startGateway()
 	f.Serve()
@@ -162,6 +161,15 @@ func TestGuarantee6RuleThatHaltsHasTheGatewayStopItsEarlierStep(t *testing.T) {
 	f.startWithRule(driveStep + `{"wait": 0.1}`)
 	f.device.expect(drove, stood)
 	f.awaitInGatewaysRecord("bumped went away")
+}
+
+func TestGuarantee6HeldLongActionThatAnswersAtOnceGetsItsGatewaysStop(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.Edit("rover.json", `"purge": {`, `"purge": {"synchronous": false, `)
+	f.Write("guards.json", `{"stop": {"rover__purge": [`+standStep+`]}}`)
+	f.startWithRule(`{"invoke": "rover__purge", "hold": 0.5}`)
+	f.device.expect("purge", stood, dosed(9))
 }
 
 func TestRuleHaltsAtAnothersStopThoughAnUnguardedGatewayKnowsBothAsAnonymous(t *testing.T) {

@@ -131,6 +131,12 @@ func (f *fleet) issue(config string, names ...string) {
 	}
 }
 
+// identify gives one of the host's callers a user's login and token.
+func (f *fleet) identify(caller, user string) {
+	f.Edit("thingward.json", `"logins": {`, fmt.Sprintf(`"logins": {%q: %s,`, caller, login(user)))
+	f.Edit("thingward.json", `"token_env": {`, fmt.Sprintf(`"token_env": {%q: "%s_TOKEN",`, caller, strings.ToUpper(user)))
+}
+
 func (f *fleet) token(user string) string {
 	i := slices.IndexFunc(f.Env, func(entry string) bool { return strings.HasPrefix(entry, strings.ToUpper(user)+"_TOKEN=") })
 	_, token, _ := strings.Cut(f.Env[i], "=")

@@ -15,6 +15,7 @@ import (
 	"thingward/safety"
 	"thingward/safety/tools"
 	"thingward/wot"
+	"thingward/wot/chans"
 	"thingward/wot/jsonc"
 )
 
@@ -175,7 +176,11 @@ func (a *actor) act(ctx context.Context, call safety.Call) (effect, error) {
 	call.Waiting = func(q safety.Question) {
 		_ = a.run.writeUp(&journal.Entry{Kind: journal.Waiting, Agent: a.Name, Question: &q}) // The act's entry fails too.
 	}
+	latching := a.run.service.kernel.NextLatching()
 	result := a.run.service.kernel.Call(ctx, call)
+	if result.CutShort && chans.Closed(latching) { // That stop cancels the run too, but may not have reached it yet.
+		a.run.cancel(errCancelled)
+	}
 	begun, long := result.Outcome.Done(), result.Running
 	if begun && (long || call.Hold > 0) {
 		result = a.await(ctx, call, result)

@@ -9,9 +9,15 @@ import (
 	"thingward/wot"
 )
 
+// bareOrder says which call a command is for, and whose.
+func (c *call) bareOrder() wot.Order {
+	return wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session}
+}
+
 // order describes an admitted call to its driver, which may pass on news of it until ctx ends.
 func (c *call) order(ctx context.Context) wot.Order {
-	order := wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session, Hold: c.Hold}
+	order := c.bareOrder()
+	order.Hold = c.Hold
 	if o := c.flight.opening; o != nil {
 		order.Stopping = o.stopping
 	}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"thingward/wot"
 )
 
 const (
@@ -230,7 +228,9 @@ func (k *Kernel) repeat(o *opening, period time.Duration) {
 		o.repeats++
 		k.mu.Unlock()
 
-		d := c.grant.port.transmit(f.ctx, c.command, wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session, Repeat: true})
+		order := c.bareOrder()
+		order.Repeat = true
+		d := c.grant.port.transmit(f.ctx, c.command, order)
 		k.mu.Lock()
 		// A gateway may refuse for a moment, or because it has stopped the machine.
 		if r := d.refusal; r != nil && r.Outcome == Refused && r.Code != CodeRate && r.Code != CodeStale {

@@ -122,7 +122,7 @@ func (k *Kernel) holdRemote(ctx context.Context, c *call, result Result) Result 
 }
 
 func (k *Kernel) keepRemote(ctx context.Context, c *call) (stopped bool, err error) {
-	return k.remote.Hold(ctx, wot.Order{ID: c.id, Caller: c.Caller, Session: c.Session}, c.grant.affordance)
+	return k.remote.Hold(ctx, c.bareOrder(), c.grant.affordance)
 }
 
 // endRemoteHold has a held call's gateway run its own stop, which ours may not have set off.

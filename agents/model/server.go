@@ -22,7 +22,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"thingward/wot"
-
 	"thingward/wot/chans"
 )
 
@@ -232,5 +231,5 @@ func mayPass(response *http.Response) bool {
 // retryDelay reads the pause that Gemini gives in its error's RetryInfo, such as "7.5s".
 func retryDelay(body []byte) time.Duration {
 	pause, _ := time.ParseDuration(gjson.GetBytes(body, "error.details.#.retryDelay|0").Str) // It is optional.
-	return max(pause, 0)
+	return min(max(pause, 0), million*time.Second)
 }

@@ -112,11 +112,12 @@ type standing struct {
 // is as good.
 func (p *Plan) nominate(name string, role safety.Role, needs []need, ranks map[standing]int) {
 	identity := p.Speakers[name]
+	hasSecrets := isSet(identity.Token) && isSet(identity.Login.Password) // A person may keep theirs to themselves.
 	for _, n := range needs {
 		rank := 1
 		for _, merit := range []bool{ // The weightiest comes first.
 			canProve(identity),
-			isSet(identity.Token) && isSet(identity.Login.Password), // A person may keep theirs to themselves.
+			hasSecrets,
 			n.stop || n.op == wot.OpObserve,
 			role != safety.Person,
 		} {

@@ -221,7 +221,11 @@ func (c *connection) serve(ctx context.Context) error {
 	if c.obeyStoredStops(); err == nil {
 		c.log.Info("on the bus", "broker", c.first.At.URL(), "things", len(c.announced))
 	}
-	for tick, again := time.Tick(fleetbus.Heartbeat), time.Tick(announcePause); err == nil; {
+	var again <-chan time.Time
+	for tick := time.Tick(fleetbus.Heartbeat); err == nil; {
+		if again == nil && c.anyRefused() {
+			again = time.After(announcePause)
+		}
 		c.beat()
 		select {
 		case <-ctx.Done():
@@ -229,14 +233,21 @@ func (c *connection) serve(ctx context.Context) error {
 		case <-c.changed:
 			err = c.announce()
 		case <-again:
-			if slices.ContainsFunc(slices.Collect(maps.Values(c.announced)), func(a *announcement) bool { return a.refused }) {
-				err = c.announce()
-			}
+			again, err = nil, c.announce()
 		case <-tick:
 			c.confess(confessPause)
 		}
 	}
 	return err
+}
+
+func (c *connection) anyRefused() bool {
+	for _, a := range c.announced {
+		if a.refused {
+			return true
+		}
+	}
+	return false
 }
 
 // obeyStoredStops keeps a caller from getting in ahead of a stop that is older than its call.
